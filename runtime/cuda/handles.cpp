@@ -17,8 +17,8 @@ void free_unless_failing(std::byte* data) {
 }  // namespace
 
 void fail(std::string_view library, std::string_view reason, CallSite at) {
-  const std::string_view path = at.file_name();
-  throw RunError{"{}: {} ({}:{})", library, reason, path.substr(path.rfind('/') + 1), at.line()};
+  const std::string_view path = at.file;
+  throw RunError{"{}: {} ({}:{})", library, reason, path.substr(path.rfind('/') + 1), at.line};
 }
 
 Stream make_stream(int priority) {

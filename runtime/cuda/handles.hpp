@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <memory>
-#include <source_location>
 #include <string_view>
 #include <type_traits>
 
@@ -12,7 +11,15 @@
 
 namespace ringside::gpu {
 
-using CallSite = std::source_location;
+// Early releases of nvcc 12 cannot compile `std::source_location`.
+struct CallSite {
+  const char* file;
+  int line;
+
+  static CallSite current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
 
 // Throws the `RunError` for a failed call of `library`.
 [[noreturn]] void fail(std::string_view library, std::string_view reason, CallSite at);

@@ -21,7 +21,10 @@ bool kernels_await() {
   static const bool await = [] {
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, set_flag));
-    return attributes.ptxVersion >= 90;
+    int driver = 0;
+    check(cudaDriverGetVersion(&driver));
+    // Before CUDA 12.3, a graph has no edge that stands for an early launch.
+    return attributes.ptxVersion >= 90 && driver >= 12030;
   }();
   return await;
 }
