@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "collectives/plans/plan.hpp"
 #include "runtime/telemetry/rated.hpp"
@@ -31,6 +32,21 @@ bool nccl_offers(std::optional<NcclAlgorithm> algorithm, CollectiveKind kind) {
     default:
       return kind == all_reduce;
   }
+}
+
+// Why NCCL might run something else without a word, and the rows would bear the wrong name.
+std::optional<std::string> obstacle_to_forcing(std::optional<NcclAlgorithm> algorithm,
+                                               const SweepOptions& options,
+                                               const std::string& nccl) {
+  if (static_cast<Registration>(options.registration) == Registration::symmetric) {
+    return "symmetric windows have kernels of their own, whatever --nccl-algorithm and "
+           "--nccl-protocol say. Drop those, or use -R 1.";
+  }
+  if (algorithm <= NcclAlgorithm::tree || strverscmp(nccl.c_str(), "2.24") >= 0) return {};
+  return fmt::format(
+      "NCCL {} runs its ring where it cannot run {}. Use NCCL 2.24 or later, or --nccl-algorithm "
+      "ring,tree.",
+      nccl, name_of(*algorithm));
 }
 
 template <class Value>
@@ -120,7 +136,8 @@ bool Method::covers(CollectiveKind kind, std::span<const Algorithm> all_asked_fo
          });
 }
 
-std::vector<Method> methods_of(const SweepOptions& options, bool over_nccl) {
+std::vector<Method> methods_of(const SweepOptions& options,
+                               const std::optional<std::string>& nccl) {
   std::vector<Method> methods;
   methods.reserve(options.algorithms.size());
   for (const Algorithm algorithm : options.algorithms) {
@@ -128,16 +145,22 @@ std::vector<Method> methods_of(const SweepOptions& options, bool over_nccl) {
   }
   auto algorithms = options.nccl_algorithms;
   auto protocols = options.nccl_protocols;
-  if (algorithms.empty() && protocols.empty()) {
-    if (!over_nccl || options.algorithms.size() < names_of(Algorithm{}).size()) return methods;
+  const bool is_implied = algorithms.empty() && protocols.empty();
+  if (is_implied) {
+    if (!nccl || options.algorithms.size() < names_of(Algorithm{}).size()) return methods;
     for (const auto& row : names_of(NcclAlgorithm{})) algorithms.push_back(row.value);
-    for (const auto& row : names_of(NcclProtocol{})) protocols.push_back(row.value);
+    // Forcing LL128 overrides NCCL's test of the links, and on some it corrupts data.
+    protocols = {NcclProtocol::ll, NcclProtocol::simple};
   }
-  if (!over_nccl) {
+  if (!nccl) {
     throw UsageError{
         "--nccl-algorithm and --nccl-protocol need GPUs, --transport nccl and no emulated link."};
   }
   for (const auto algorithm : or_unforced(algorithms)) {
+    if (const auto obstacle = obstacle_to_forcing(algorithm, options, *nccl)) {
+      if (is_implied) continue;
+      throw UsageError{"{}", *obstacle};
+    }
     for (const auto protocol : or_unforced(protocols)) {
       const bool is_simple_only = algorithm > NcclAlgorithm::tree;
       if (is_simple_only && protocol && protocol != NcclProtocol::simple) continue;

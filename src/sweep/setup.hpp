@@ -30,7 +30,8 @@ struct Method {
   // False where it has no form of the collective, or only one that an earlier method ran.
   bool covers(CollectiveKind kind, std::span<const Algorithm> all_asked_for) const;
 };
-std::vector<Method> methods_of(const SweepOptions& options, bool over_nccl);
+// `nccl` is its version, or empty where NCCL's own collectives do not run.
+std::vector<Method> methods_of(const SweepOptions& options, const std::optional<std::string>& nccl);
 
 // Sets the largest size where it was left open, and refuses one that memory cannot hold.
 void fit_sizes_to_memory(Context& context, const Team& team, SweepOptions& options);

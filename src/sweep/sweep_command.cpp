@@ -71,7 +71,13 @@ class Sweep {
   }
 
   void run() {
-    const std::vector<Method> methods = methods_of(options_, settle_nccl_options());
+    const std::vector<Method> methods =
+        methods_of(options_, settle_nccl_options() ? nccl_version() : std::nullopt);
+    if (std::ranges::count(options_.nccl_protocols, NcclProtocol::ll128) > 0) {
+      context_.terminal.warn(
+          "LL128 is safe only on links that NCCL would choose it for, such as NVLink. Elsewhere, "
+          "wrong data in its rows is no fault of the hardware.");
+    }
     if (!as_nccl_tests() && options_.cycles > 0)
       bar_.emplace(context_.terminal, "sweep", sizes_in(methods));
     for (const Method& method : methods) run_method(method);

@@ -4,8 +4,8 @@
 
 #include "collectives/cost.hpp"
 #include "runtime/base/element.hpp"
-#include "src/sweep/options.hpp"
 #include "src/sweep/pair_results.hpp"
+#include "src/sweep/setup.hpp"
 
 namespace ringside::test {
 namespace {
@@ -170,6 +170,34 @@ TEST(SweepPairs, ARankIsBlamedOnlyIfMostOfItsPairsAreSlow) {
   };
   EXPECT_EQ(blamed([](RankPair pair) { return pair[0] == 2 || pair[1] == 2; }), Checks{"c"});
   EXPECT_EQ(blamed([](RankPair pair) { return pair == RankPair{0, 1}; }), Checks{});
+}
+
+Checks forced_methods(const SweepOptions& options, const std::string& nccl) {
+  Checks names;
+  for (const Method& method : methods_of(options, nccl)) {
+    if (method.forces_nccl()) names.push_back(method.name);
+  }
+  return names;
+}
+
+TEST(SweepMethods, NcclIsForcedOnlyWhereItWouldObeyAndKeepTheDataWhole) {
+  SweepOptions all;
+  all.algorithms.clear();
+  for (const auto& row : names_of(Algorithm{})) all.algorithms.push_back(row.value);
+  Checks expected{"nccl-ring-ll", "nccl-ring-simple", "nccl-tree-ll", "nccl-tree-simple"};
+  EXPECT_EQ(forced_methods(all, "2.23.4"), expected);
+  expected.insert(expected.end(), {"nccl-nvls-simple", "nccl-nvlstree-simple", "nccl-pat-simple"});
+  EXPECT_EQ(forced_methods(all, "2.24.3"), expected);
+  all.registration = 2;
+  EXPECT_EQ(forced_methods(all, "2.28.9"), Checks{});
+
+  SweepOptions named;
+  named.nccl_protocols = {NcclProtocol::ll128};
+  EXPECT_EQ(forced_methods(named, "2.19.3"), Checks{"nccl-auto-ll128"});
+  named.nccl_algorithms = {NcclAlgorithm::nvls};
+  EXPECT_THROW(forced_methods(named, "2.19.3"), UsageError);
+  named.registration = 2;
+  EXPECT_THROW(forced_methods(named, "2.28.9"), UsageError);
 }
 
 TEST(SweepSplit, RulesAreReadAsNcclTestsReadsThem) {
