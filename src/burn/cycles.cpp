@@ -1,7 +1,7 @@
 #include "src/burn/cycles.hpp"
 
 #include "runtime/base/statistics.hpp"
-#include "runtime/telemetry/host/sysfs.hpp"
+#include "runtime/telemetry/host/host.hpp"
 #include "src/output/json.hpp"
 #include "src/roofline/limits.hpp"
 
@@ -15,16 +15,6 @@ constexpr double gemm_share = 0.5;
 constexpr double memory_share = 0.12;
 constexpr double collective_share = 0.1;
 constexpr double training_share = 0.1;
-
-// By all of the host's interfaces but loopback.
-std::optional<Bytes> sent_through_kernel() {
-  std::optional<Bytes> sent;
-  for (const auto& interface : sysfs::entries("/sys/class/net")) {
-    const auto count = sysfs::number<Index>(sysfs::line(interface / "statistics/tx_bytes"));
-    if (count && interface.filename() != "lo") sent = sent.value_or(Bytes{}) + Bytes{*count};
-  }
-  return sent;
-}
 
 class Burner {
  public:
@@ -228,9 +218,9 @@ class Burner {
       tock();
       return exchanges.measure_round(round);
     };
-    const auto before = sent_through_kernel();
+    const auto before = sent_over_ip("/");
     Survey survey = surveyor.survey();
-    const auto after = sent_through_kernel();
+    const auto after = sent_over_ip("/");
     judge_links(site_.map, surveyor.kinds, survey, news_);
     if (results_.survey.culprits.empty() || !survey.culprits.empty())
       results_.survey = std::move(survey);

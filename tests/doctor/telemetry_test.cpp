@@ -3,6 +3,7 @@
 #include <linux/rtnetlink.h>
 
 #include <cstdlib>
+#include <fstream>
 
 #include "runtime/telemetry/gpu/sampler.hpp"
 #include "runtime/telemetry/host/host.hpp"
@@ -55,6 +56,26 @@ TEST(ForeignProcesses, OurOwnRanksAreNotStrangersWhateverTheirIds) {
   EXPECT_EQ(foreign_processes({7010, 7011}, {10, 11}, 2), 0);
   EXPECT_EQ(foreign_processes({7010, 7011, 99}, {10, 11}, 2), 1);
   EXPECT_EQ(foreign_processes({}, {10}, 1), 0);
+}
+
+TEST(IpTraffic, LeavesOutLoopbackAndRdmaThatADriverCounts) {
+  std::string root = testing::TempDir() + "ringside-XXXXXX";
+  ASSERT_NE(mkdtemp(root.data()), nullptr);
+  const auto write = [&](const char* name, const char* text) {
+    const auto file = std::filesystem::path{root} / name;
+    std::filesystem::create_directories(file.parent_path());
+    std::ofstream{file} << text;
+  };
+  write("sys/class/net/lo/statistics/tx_bytes", "300\n");
+  write("sys/class/net/roce0/statistics/tx_bytes", "900000000000\n");
+  EXPECT_EQ(sent_over_ip(root), std::nullopt);
+  write("proc/net/netstat",
+        "TcpExt: TW\nTcpExt: 1\nIpExt: InOctets OutOctets OutMcastOctets\nIpExt: 2 5000000300 3\n"
+        "MPTcpExt: AddAddr\nMPTcpExt: 4\n");
+  EXPECT_EQ(sent_over_ip(root), Bytes{5'000'000'000});
+  write("proc/net/snmp6", "Ip6InOctets   \t5\nIp6OutOctets  \t70\nIp6OutMcastOctets\t6\n");
+  EXPECT_EQ(sent_over_ip(root), Bytes{5'000'000'070});
+  std::filesystem::remove_all(root);
 }
 
 TEST(FlowControl, IsReadFromTheKernelsAnswerOrIsUnknown) {

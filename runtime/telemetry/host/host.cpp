@@ -141,6 +141,14 @@ std::vector<Interface> read_interfaces() {
   return interfaces;
 }
 
+std::optional<std::int64_t> count_named(std::string_view wanted, std::istream& names,
+                                        std::istream& counts) {
+  for (std::string name, count; names >> name && counts >> count;) {
+    if (name == wanted) return number<std::int64_t>(count);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 HostSnapshot read_host(const std::filesystem::path& root) {
@@ -164,6 +172,21 @@ HostSnapshot read_host(const std::filesystem::path& root) {
     return file.filename().native().starts_with("uverbs");
   });
   return host;
+}
+
+std::optional<Bytes> sent_over_ip(const std::filesystem::path& root) {
+  // One line of names, and then one of values.
+  const std::string netstat = contents(root / "proc/net/netstat");
+  const std::size_t values = netstat.rfind("\nIpExt:");
+  if (values == std::string::npos) return std::nullopt;
+  std::istringstream names{value_of(netstat, "IpExt")};
+  std::istringstream counts{value_of(netstat.substr(values), "IpExt")};
+  const auto ipv4 = count_named("OutOctets", names, counts);
+  const auto loopback = number<std::int64_t>(line(root / "sys/class/net/lo/statistics/tx_bytes"));
+  if (!ipv4 || !loopback) return std::nullopt;
+  // A name and its value on each line. A kernel without IPv6 has no such file.
+  std::istringstream snmp6{contents(root / "proc/net/snmp6")};
+  return Bytes{*ipv4 + count_named("Ip6OutOctets", snmp6, snmp6).value_or(0) - *loopback};
 }
 
 std::optional<Bytes> memlock_limit() {

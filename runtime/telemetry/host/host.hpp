@@ -25,6 +25,10 @@ std::optional<bool> has_priority_flow_control(const std::string& interface);
 // The same, given the kernel's answer to DCB_CMD_IEEE_GET.
 std::optional<bool> flow_control_in(std::span<const char> answer);
 
+// What the kernel's IP stack has sent, less loopback. Unlike some drivers' counts for an interface,
+// it holds no RDMA traffic.
+std::optional<Bytes> sent_over_ip(const std::filesystem::path& root);
+
 // This process's limit. Empty for none.
 std::optional<Bytes> memlock_limit();
 

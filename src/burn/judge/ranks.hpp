@@ -49,8 +49,8 @@ void judge_corruptions(const ClusterMap& map, std::span<const Corruption> found,
 void judge_replicas(const ClusterMap& map, std::span<const std::uint64_t> digests,
                     Dossier& dossier);
 
-// Over the same time: what a host's ranks sent to other hosts, and what its kernel's network
-// interfaces sent. RDMA bypasses those.
+// Over the same time: what a host's ranks sent to other hosts, and what its kernel's IP stack
+// sent. RDMA bypasses that.
 struct HostTraffic {
   Bytes sent;
   std::optional<Bytes> through_kernel;
