@@ -140,7 +140,15 @@ std::string apply_roofline(const Json& record, Cluster& cluster) {
   efficiency.launch_s = efficiency.collective_s = 0;
   const std::vector<TimedKernel> kernels = timed_kernels(record, cluster.device);
   if (kernels.empty()) throw UsageError{"none of its kernels is one that this version runs."};
+  // A step lasts long enough for a GPU's power limit to tell, so no product beats that rate.
+  const Json sustained = is_rated ? results.value("sustained", Json{}) : Json{};
+  const double most =
+      sustained.is_null()
+          ? INFINITY
+          : positive(sustained.at("flops_per_s"), "sustained rate") / cluster.peak(own);
+  efficiency.gemm = std::min(efficiency.gemm, most);
   adopt_kernels(cluster, kernels);
+  efficiency.gemm = std::min(efficiency.gemm, most);  // Fast bursts may have raised it.
   return fmt::format("{} in {}, memory at {}, and {}.",
                      with_prefix(efficiency.gemm * cluster.peak(own), "FLOP/s"), name_of(own),
                      to_text(memory), count_of(std::ssize(kernels), "kernel"));

@@ -51,6 +51,13 @@ std::optional<GemmRate> measure_gemm(Workbench& bench, Precision precision, Inde
   return GemmRate{precision, size, bench.time(budget)};
 }
 
+std::optional<GemmRate> measure_sustained_gemm(Workbench& bench, Precision precision, Index size,
+                                               Seconds duration) {
+  if (!bench.load(square_gemm(precision, size))) return std::nullopt;
+  const auto multiply = [&](Index call) { bench.device().enqueue(bench.operation(call)); };
+  return GemmRate{precision, size, sustained_time_of(bench.device(), multiply, duration)};
+}
+
 Bandwidth measure_memory(Workbench& bench, Seconds budget) {
   DryDevice dry{DeviceInfo{}};
   constexpr Index width = 1024;

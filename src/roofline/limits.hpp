@@ -24,6 +24,10 @@ op::Gemm square_gemm(Precision precision, Index size);
 std::optional<GemmRate> measure_gemm(Workbench& bench, Precision precision, Index size,
                                      Seconds budget);
 
+// The same product, once it has run for a while without a pause.
+std::optional<GemmRate> measure_sustained_gemm(Workbench& bench, Precision precision, Index size,
+                                               Seconds duration);
+
 // Bytes read plus bytes written, beyond the caches: the faster of a copy and a sum in place.
 Bandwidth measure_memory(Workbench& bench, Seconds budget);
 

@@ -33,6 +33,8 @@ class RooflineCommand final : public JobCommand {
     flags.add("--sizes", sizes_, "their sides (default: powers of two, and one less)",
               {1, 1 << 16});
     flags.add("--time", budget_, "to spend on each measurement", {1e-4, 60});
+    flags.add("--sustain", sustain_, "of products without a pause (default: 4, or --time on a CPU)",
+              {1e-4, 60});
     declare_shape(flags, model_.shape);
     flags.add("--precision", model_.precision, "of the model; on a GPU the default is bf16");
     flags.add("--micro-batch", model_.micro_batch, "sequences a pass (default: as `train`)",
@@ -53,6 +55,10 @@ class RooflineCommand final : public JobCommand {
         device,
         room_on(device, static_cast<int>(std::ranges::count(neighbours, device.info().bus_id)))};
     measure_all(context, bench, roofline);
+    // Last, so that it heats nothing else.
+    world.sleeping_barrier();
+    roofline.sustained = measure_sustained_gemm(bench, config.precision,
+                                                usual_sizes(device.info().kind).back(), *sustain_);
 
     context.record.merge(to_json(roofline));
     print_limits(context.terminal, roofline, device.info().kind);
@@ -87,6 +93,7 @@ class RooflineCommand final : public JobCommand {
         if (can_multiply(device, row.value, 16)) precisions_.push_back(row.value);
       }
     }
+    if (!sustain_) sustain_ = device.kind == DeviceKind::cuda ? Seconds{4} : budget_;
     if (sizes_.empty()) sizes_ = usual_sizes(device.kind);
     const auto suits = [&](Index size) { return can_multiply(device, config.precision, size); };
     if (std::ranges::none_of(sizes_, suits))
@@ -160,6 +167,7 @@ class RooflineCommand final : public JobCommand {
   std::vector<Precision> precisions_;
   std::vector<Index> sizes_;
   Seconds budget_{0.03};
+  std::optional<Seconds> sustain_;
   TrainOptions model_;
 };
 

@@ -43,4 +43,19 @@ Seconds time_of(Device& device, const std::function<void(Index call)>& enqueue, 
   return median_of(times);
 }
 
+Seconds sustained_time_of(Device& device, const std::function<void(Index call)>& enqueue,
+                          Seconds duration) {
+  const Seconds once = time_of(device, enqueue, Seconds{}, Launch::eager);
+  const auto half = static_cast<Index>(std::max(1.0, duration / 2 / once));
+  const auto run_from = [&](Index first) {
+    for (Index call = first; call < first + half; ++call) enqueue(call);
+    return device.stamp(Queue::compute);
+  };
+  device.reset_stamps();
+  const Stamp start = run_from(0);
+  const Stamp end = run_from(half);
+  device.synchronize();
+  return device.between(start, end) / static_cast<double>(half);
+}
+
 }  // namespace ringside

@@ -12,6 +12,11 @@ enum class Launch : std::uint8_t { graph, eager };
 Seconds time_of(Device& device, const std::function<void(Index call)>& enqueue, Seconds budget,
                 Launch launch = Launch::graph);
 
+// The same under load: calls follow each other without a gap for about `duration`, and those of the
+// second half count. By then a GPU's power limit has brought its clock down.
+Seconds sustained_time_of(Device& device, const std::function<void(Index call)>& enqueue,
+                          Seconds duration);
+
 Seconds median_of(std::vector<Seconds> times);
 
 }  // namespace ringside

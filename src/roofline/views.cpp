@@ -13,6 +13,14 @@ namespace {
 
 std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
+Json json_of(const GemmRate& gemm) {
+  return {{"precision", gemm.precision},
+          {"size", gemm.size},
+          {"aligned", gemm.aligned()},
+          {"time_s", gemm.time},
+          {"flops_per_s", gemm.flops_per_s()}};
+}
+
 Json json_of(const Kernel& kernel, const Roof& roof) {
   Json launches = Json::array();
   for (const KernelResources& launch : kernel.launches) {
@@ -120,13 +128,8 @@ Json to_json(const Roofline& roofline) {
     json["peaks"][std::string{name_of(precision)}] = peak;
   for (const char* list : {"gemms", "strided", "host_copies", "kernels"})
     json[list] = Json::array();
-  for (const GemmRate& gemm : roofline.gemms) {
-    json["gemms"].push_back({{"precision", gemm.precision},
-                             {"size", gemm.size},
-                             {"aligned", gemm.aligned()},
-                             {"time_s", gemm.time},
-                             {"flops_per_s", gemm.flops_per_s()}});
-  }
+  for (const GemmRate& gemm : roofline.gemms) json["gemms"].push_back(json_of(gemm));
+  json["sustained"] = roofline.sustained ? json_of(*roofline.sustained) : Json{};
   for (const auto& [run, stride, rate] : roofline.strided)
     json["strided"].push_back(
         {{"run_bytes", run}, {"stride_bytes", stride}, {"bytes_per_s", rate}});
@@ -143,6 +146,11 @@ void print_limits(Terminal& terminal, const Roofline& roofline, DeviceKind devic
   terminal.heading(fmt::format("Square matrix products, {}FLOP/s", on_gpu ? 'T' : 'G'));
   terminal.print(gemm_table(roofline, on_gpu ? 1e12 : 1e9));
   terminal.say("A kernel with fewer FLOPs for each byte than the ridge is bound by memory.");
+  if (const auto& gemm = roofline.sustained) {
+    terminal.say(fmt::format("Those are short bursts. Without a pause, {} at size {} keeps up {}.",
+                             name_of(gemm->precision), gemm->size,
+                             with_prefix(gemm->flops_per_s(), "FLOP/s")));
+  }
   if (!on_gpu) terminal.say("A CPU's speed in the narrow formats says nothing about a GPU's.");
   terminal.heading("Memory");
   terminal.print(copy_table(roofline));

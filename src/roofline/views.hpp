@@ -10,6 +10,7 @@ namespace ringside {
 struct Roofline {
   Bytes span;
   std::vector<GemmRate> gemms;
+  std::optional<GemmRate> sustained;  // In the model's precision.
   Bandwidth memory;
   std::vector<StridedRate> strided;
   std::vector<HostCopyRate> host_copies;

@@ -3,6 +3,7 @@ import shlex
 
 import made_records as made
 import pytest
+from conftest import ROOT
 
 GPT2 = ("--model", "gpt2", "--precision", "bf16")
 SMALL = ("--layers", 2, "--hidden", 32, "--seq", 16)
@@ -196,6 +197,28 @@ def test_records_of_this_machine_calibrate_it(ringside, tmp_path):
     assert fitted["step_s"] == pytest.approx(0.004, rel=0.05)
     train.record_path.write_text(json.dumps(train.record)[:200])
     ringside("predict", "--calibration", train.record_path).assert_refused("not a whole record")
+
+
+def test_a_gpus_products_are_held_to_its_sustained_rate(ringside, tmp_path):
+    def stored(name):
+        return json.loads((ROOT / f"results/reference/h200-{name}.json").read_text())
+
+    def predicted(roofline):
+        (tmp_path / "roofline.json").write_text(json.dumps(roofline))
+        model = ("--model", "gpt2-xl", "--precision", "bf16", "--batch", 64, "--micro-batch", 16)
+        return ringside("predict", *model, "--gpus", 1, "--calibration", "roofline.json").results
+
+    measured = stored("train-gpt2-xl")["results"]["step_s"]
+    roofline = stored("roofline")
+    roofline["results"].pop("sustained", None)
+    assert predicted(roofline)["step_s"] < 0.95 * measured
+    # The same GPU kept this rate up in `burn`.
+    rate = stored("burn")["results"]["typical"]["gemm_flops_per_s"]
+    roofline["results"]["sustained"] = {"flops_per_s": rate}
+    assert predicted(roofline)["step_s"] == pytest.approx(measured, rel=0.05)
+    # Far below the bursts of the model's own products, it still holds.
+    roofline["results"]["sustained"] = {"flops_per_s": rate / 2}
+    assert predicted(roofline)["step_s"] > 1.5 * measured
 
 
 def test_scale_measures_the_best_layouts_of_a_search(ringside):

@@ -13,6 +13,9 @@ def test_the_record_places_each_kernel_under_the_measured_roof(ringside):
     for row in results["gemms"]:
         assert row["flops_per_s"] * row["time_s"] == pytest.approx(2 * row["size"] ** 3)
         assert row["flops_per_s"] <= results["peaks"][row["precision"]]
+    sustained = results["sustained"]
+    assert (sustained["precision"], run.record["config"]["sustain"]) == ("fp32", 0.001)
+    assert sustained["flops_per_s"] * sustained["time_s"] == pytest.approx(2 * 1024**3)
     assert len({(row["pinned"], row["to_device"]) for row in results["host_copies"]}) == 4
     assert results["strided"] and results["launch_s"] > 0 and results["synchronize_s"] > 0
 

@@ -91,6 +91,15 @@ TEST_P(OnWorkbench, NeitherWarmUpNorOneStallCountsInATime) {
   EXPECT_NEAR(time_of(clock, call, Seconds{0.01}, Launch::eager).count(), 100e-6, 1e-12);
 }
 
+TEST_P(OnWorkbench, ASustainedTimeIsThatOfTheClockUnderLoad) {
+  StagedClock clock{device()};
+  const auto call = [&](Index /*number*/) {
+    clock.microseconds += clock.microseconds < 300'000 ? 1000 : 1250;
+  };
+  EXPECT_NEAR(sustained_time_of(clock, call, Seconds{1}).count(), 1250e-6, 1e-12);
+  EXPECT_NEAR(clock.microseconds, 1.2e6, 0.1e6);
+}
+
 TEST(Roof, AKernelIsHeldToTheSlowerOfItsFlopsAndItsBytes) {
   const Roof roof{
       {{Precision::bf16, 1e12}, {Precision::fp32, 1e9}}, Bandwidth{1e10}, Seconds{1e-6}};
