@@ -23,19 +23,24 @@ int version_code() {
 // Leaves a value that the user has set.
 void suggest(const char* name, const std::string& value) { setenv(name, value.c_str(), 0); }
 
-// Gives a variable a value, unless that is empty, for as long as it lives.
+// Gives a variable a value for as long as it lives. With an empty one it does nothing, and so keeps
+// what NCCL copies from nccl.conf into the environment when it first starts.
 class Override {
  public:
-  Override(const char* name, const std::string& value) : name_{name} {
+  Override(const char* name, const std::string& value) {
+    if (value.empty()) return;
+    name_ = name;
     if (const char* old = std::getenv(name)) old_ = old;
-    if (!value.empty()) setenv(name, value.c_str(), 1);
+    setenv(name, value.c_str(), 1);
   }
   Override(const Override&) = delete;
   Override& operator=(const Override&) = delete;
-  ~Override() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+  ~Override() {
+    if (name_ != nullptr) old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_);
+  }
 
  private:
-  const char* name_;
+  const char* name_ = nullptr;
   std::optional<std::string> old_;
 };
 
