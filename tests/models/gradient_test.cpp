@@ -149,7 +149,8 @@ TEST_P(Gradient, EachPrecisionErrsByAboutItsRoundOff) {
 TEST_P(Gradient, RecomputeChangesNoBitEvenInFp8) {
   TrainingConfig config = small_config();
   config.precision = Precision::fp8;
-  if (GetParam() == DeviceKind::cuda && device().info().compute_capability < 89) GTEST_SKIP();
+  if (GetParam() == DeviceKind::cuda && device().info().compute_capability < 89)
+    GTEST_SKIP() << "this GPU has no FP8";
   config.batch = 6;
   const Outcome saved = run(config, 3);
   config.recompute = true;

@@ -101,6 +101,20 @@ TEST_P(LayoutOnRanks, SixteenBitLayoutsFollowOneRank) {
   }
 }
 
+// Each shard and micro-batch has scales of its own, and so rounds differently. The bound is two
+// round-offs of E5M2, the gradients' format.
+TEST_P(LayoutOnRanks, Fp8LayoutsFollowOneRank) {
+  if (GetParam() == DeviceKind::cuda && device().info().compute_capability < 89)
+    GTEST_SKIP() << "this GPU has no FP8";
+  TrainingConfig config = in_precision(Precision::fp8);
+  config.zero = 3;
+  config.sequence_parallel = true;
+  for (const Layout layout : {Layout{2, 2, 1}, Layout{1, 1, 2}}) {
+    config.layout = layout;
+    expect_equals_one_rank(config, fast_transport(), 2 * 0x1p-3);
+  }
+}
+
 TEST_P(LayoutOnRanks, ARunRepeatsBitForBit) {
   for (const Layout layout : {Layout{1, 1, 1}, Layout{3, 1, 1}, Layout{1, 2, 2}, Layout{2, 2, 2}}) {
     TrainingConfig config = in_precision(Precision::bf16);
