@@ -72,6 +72,12 @@ TEST(BurnRates, OneSlowGpuFailsWithWhatATicketNeeds) {
       verdict.evidence.findings[0].measured.starts_with("GPU 2 (0000:02:00.0, serial S02)"));
 }
 
+TEST(BurnRates, ASuspectIsNotClearedByItsLikeSlowingDown) {
+  const Site site = h100_site(1, 2);
+  EXPECT_EQ(judge_gemms(site, {{660, 500}, {500, 500}, {660, 500}}).outcome, Outcome::fail);
+  EXPECT_EQ(judge_gemms(site, {{660, 500}, {500, 500}}).outcome, Outcome::inconclusive);
+}
+
 TEST(BurnRates, ASuspectThatRecoversPasses) {
   EXPECT_EQ(judge_gemms(h100_site(1, 2), {{660, 300}, {660, 300}, {300, 660}}).outcome,
             Outcome::pass);

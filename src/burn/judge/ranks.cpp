@@ -40,6 +40,7 @@ Finding slow_rank(const ClusterMap& map, int rank, Rate rate, double value, std:
 std::vector<double> judge_ranks(const ClusterMap& map, std::span<const Peers> groups,
                                 const MeasureRanks& measure, Dossier& dossier) {
   std::vector<double> judged(map.seats.size());
+  std::vector<double> best_like(map.seats.size());
   std::set<int> suspects;
   for (const Peers& peers : groups) suspects.insert(peers.ranks.begin(), peers.ranks.end());
   for (int attempt = 0; attempt < attempts && !suspects.empty(); ++attempt) {
@@ -52,7 +53,10 @@ std::vector<double> judge_ranks(const ClusterMap& map, std::span<const Peers> gr
         if (!suspects.contains(rank)) continue;
         const double value = judged[rank] = values[rank];
         const auto missed = standard.missed_by(value, like);
-        const auto doubt = standard.doubt_about(value, like);
+        auto doubt = standard.doubt_about(value, like);
+        best_like[rank] = std::max(best_like[rank], like);
+        if (!doubt && standard.is_slow(value, best_like[rank]))
+          doubt = "a rank stayed slow, but its like became slow too";
         if (!missed && !doubt) suspects.erase(rank);
         if (attempt < attempts - 1) continue;
         if (missed) {
