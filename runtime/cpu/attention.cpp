@@ -117,8 +117,8 @@ class GroupGradient {
   void run() {
     const Index group = shape_.heads / shape_.kv_heads;
     for (Index head = kv_head_ * group; head < (kv_head_ + 1) * group; ++head) add_head(head);
-    engine_.loops.convert(k_gradient_, result_.key(kv_head_));
-    engine_.loops.convert(v_gradient_, result_.value(kv_head_));
+    deliver(k_gradient_, result_.key(kv_head_));
+    deliver(v_gradient_, result_.value(kv_head_));
   }
 
  private:
@@ -128,39 +128,46 @@ class GroupGradient {
     engine_.loops.convert(in_.query(head), q_);
     engine_.loops.convert(out_gradient, out_gradient_);
 
-    for_runs(shape_.length, ScoreTile::most_queries, [&](Range queries) {
+    // The last queries see every key, so their products begin all of the keys' sums.
+    for (Index run = divide_up(shape_.length, ScoreTile::most_queries) - 1; run >= 0; --run) {
+      const Range queries = run_of(shape_.length, ScoreTile::most_queries, run);
+      const Panel result = result_.query(head).part(queries);
+      const Panel q_gradient =
+          result.dtype == DType::f32 ? result : q_room_.part({0, queries.count});
       ScoreTile::PerQuery expected;
       engine_.loops.dot_rows(out.part(queries), out_gradient.part(queries), expected.data());
       const float* log_sums = log_sums_of(gradient_.forward, sequence_, head) + queries.first;
       for_runs(queries.end(), most_keys, [&](Range keys) {
         add_tile(queries, keys,
                  {score_gradients_.sums(keys, queries), score_gradients_.factor(keys, queries),
-                  log_sums, expected.data()});
+                  log_sums, expected.data()},
+                 q_gradient);
       });
-      engine_.loops.convert(q_gradient_.part({0, queries.count}),
-                            result_.query(head).part(queries));
-    });
+      deliver(q_gradient, result);
+      has_begun_ = true;
+    }
   }
 
-  void add_tile(Range queries, Range keys, const ScoreGradient& gradient) {
+  void add_tile(Range queries, Range keys, const ScoreGradient& gradient, const Panel& q_gradient) {
     Multiplier& multiplier = worker_.multiplier;
     const Panel out_gradient = out_gradient_.part(queries);
     const ScoreTile tile = scores_.tile(q_, k_, queries, keys);
     multiplier.multiply(v_.part(keys), out_gradient.transpose(), gradient.arriving, false);
     engine_.loops.differentiate_softmax(tile, gradient);
-    multiplier.multiply(tile.probabilities, out_gradient, v_gradient_.part(keys), true);
-    multiplier.multiply(gradient.leaving, q_.part(queries), k_gradient_.part(keys), true);
-    multiplier.multiply(gradient.leaving.transpose(), k_.part(keys),
-                        q_gradient_.part({0, queries.count}), keys.first > 0);
+    multiplier.multiply(tile.probabilities, out_gradient, v_gradient_.part(keys), has_begun_);
+    multiplier.multiply(gradient.leaving, q_.part(queries), k_gradient_.part(keys), has_begun_);
+    multiplier.multiply(gradient.leaving.transpose(), k_.part(keys), q_gradient, keys.first > 0);
   }
 
   Panel take(DType dtype, Index rows) {
     return worker_.scratch.take(dtype, rows, shape_.head_size);
   }
-  Panel zeros() {
-    const Panel panel = take(DType::f32, shape_.length);
-    std::fill_n(panel.row<float>(0), panel.rows * panel.columns, 0.0F);
-    return panel;
+  // Sums are taken in f32: in the result itself, if it can hold them.
+  Panel sums_for(const Panel& result) {
+    return result.dtype == DType::f32 ? result : take(DType::f32, result.rows);
+  }
+  void deliver(const Panel& sums, const Panel& result) const {
+    if (sums.data != result.data) engine_.loops.convert(sums, result);
   }
 
   const op::AttentionGradient& gradient_;
@@ -176,9 +183,10 @@ class GroupGradient {
   Panel v_ = engine_.stage(in_.value(kv_head_), worker_);
   Panel q_ = take(k_.dtype, shape_.length);
   Panel out_gradient_ = take(k_.dtype, shape_.length);
-  Panel q_gradient_ = take(DType::f32, ScoreTile::most_queries);
-  Panel k_gradient_ = zeros();
-  Panel v_gradient_ = zeros();
+  Panel q_room_ = take(DType::f32, ScoreTile::most_queries);
+  Panel k_gradient_ = sums_for(result_.key(kv_head_));
+  Panel v_gradient_ = sums_for(result_.value(kv_head_));
+  bool has_begun_ = false;
   Scores scores_{k_.dtype, worker_};
   TileRoom score_gradients_{k_.dtype, worker_};
 };

@@ -6,7 +6,7 @@
 namespace ringside::cpu {
 namespace {
 
-constexpr Index longest_side = 1024;
+constexpr Index longest_side = 1024;  // Bounds a tile's scratch.
 constexpr Index side_unit = 64;  // Four AVX-512 registers, which is the width of oneDNN's kernels.
 constexpr Index copied_depth = 256;
 constexpr double least_task_flops = 1e6;
@@ -19,9 +19,9 @@ struct Tiling {
 };
 
 // The largest tiles that give every thread the same number of them, or many.
-Tiling tile(const op::Gemm& gemm, Index threads) {
+Tiling tile(const op::Gemm& gemm, Index most_columns, Index threads) {
   Index down = divide_up(gemm.n, longest_side);
-  Index across = divide_up(gemm.m, longest_side);
+  Index across = divide_up(gemm.m, most_columns);
   const auto side = [](Index length, Index parts) {
     return round_up(divide_up(length, parts), side_unit);
   };
@@ -57,10 +57,11 @@ class Factor {
          Worker& worker)
       : stored_{stored}, deep_rows_{deep_rows} {
     const DType dtype = engine.factor_dtype(stored.dtype);
-    // Rows that lie a multiple of 2 or 4 KiB apart share a few cache sets, which slows SGEMM by up
-    // to half. A copy sets them a cache line further apart.
+    // Rows that lie a multiple of 2 or 4 KiB apart share a few cache sets, which slows a weight's
+    // gradient by up to half. A copy sets them a cache line further apart.
     const Index colliding = engine.set >= InstructionSet::avx512 ? 1024 : 512;
-    const bool collides = dtype == DType::f32 && deep_rows && stored.stride % colliding == 0;
+    const bool collides =
+        dtype == DType::f32 && gemm.b.transposed && deep_rows && stored.stride % colliding == 0;
     const bool tf32 = gemm.tf32 && stored.dtype == DType::f32;
     if (dtype == stored.dtype && !tf32 && !collides) return;
 
@@ -95,14 +96,14 @@ class Factor {
 
 class TiledGemm {
  public:
-  TiledGemm(const op::Gemm& gemm, Engine& engine)
-      : gemm_{gemm}, engine_{engine}, tiling_{tile(gemm, engine.workers.count())} {
+  TiledGemm(const op::Gemm& gemm, Engine& engine) : gemm_{gemm}, engine_{engine} {
     gemm_.alpha *= scale_of(gemm.a) * scale_of(gemm.b);
     const bool adds_to_d = !gemm.addend.empty() && gemm.addend.data == gemm.d.data;
     const bool d_is_read = adds_to_d || gemm.pre_activation.data == gemm.d.data;
     accumulates_ = gemm.d.dtype == DType::f32 && adds_to_d && gemm_.alpha == 1;
     sums_in_d_ = accumulates_ || (gemm.d.dtype == DType::f32 && !d_is_read);
     if (accumulates_) gemm_.addend = {};
+    choose_tiles();
   }
 
   void run() {
@@ -124,6 +125,18 @@ class TiledGemm {
   }
 
  private:
+  // oneDNN is fastest where its result has no gaps between the rows. So a tile is whole rows of d
+  // if it needs no scratch, and a part of them is made in scratch where that matters most.
+  void choose_tiles() {
+    const Index threads = engine_.workers.count();
+    const bool in_place =
+        sums_in_d_ && gemm_.a.values.dtype == DType::f32 && !gemm_.tf32 && !gemm_.b.transposed;
+    tiling_ = tile(gemm_, gemm_.m, threads);
+    if (in_place && tiling_.across == 1) return;
+    tiling_ = tile(gemm_, longest_side, threads);
+    if (tiling_.across > 1 && gemm_.a.transposed && !accumulates_) sums_in_d_ = false;
+  }
+
   void compute(Index band, Range columns, const Tensor& bias_gradient, Worker& worker) const {
     const Index matrix = band / tiling_.down;
     const Range rows = run_of(gemm_.n, tiling_.rows, band % tiling_.down);
@@ -155,7 +168,7 @@ class TiledGemm {
 
   op::Gemm gemm_;
   Engine& engine_;
-  Tiling tiling_;
+  Tiling tiling_{};
   bool accumulates_;  // The product itself adds to d.
   bool sums_in_d_;    // Otherwise they are in scratch until the epilogue.
 };

@@ -10,8 +10,6 @@
 namespace ringside::cpu {
 namespace {
 
-constexpr Index small_result = 1 << 14;
-
 // SGEMM's kernels point the stack pointer at a workspace on the heap, where a signal's frame would
 // overwrite the neighbouring memory. So a thread that calls it takes signals on a stack apart.
 class SignalStack {
@@ -121,15 +119,14 @@ Multiplier::~Multiplier() = default;
 
 void Multiplier::multiply(const Panel& left, const Panel& right, const Panel& out,
                           bool accumulate) try {
-  // SGEMM is the faster on large shapes, but slow to pack a small transposed factor.
-  const bool small_transposed = right.transposed && out.rows * out.columns <= small_result;
-  if (left.dtype != DType::f32 || small_transposed)
-    return primitives_->multiply(left, right, out, accumulate);
   thread_local const SignalStack signal_stack;
+  // SGEMM is the faster, unless it has to pack a transposed right factor.
+  if (left.dtype != DType::f32 || right.transposed)
+    return primitives_->multiply(left, right, out, accumulate);
   const Index depth = left.transposed ? left.rows : left.columns;
   dnnl::error::wrap_c_api(
-      dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', out.rows, out.columns,
-                 depth, 1, left.row<float>(0), left.stride, right.row<float>(0), right.stride,
+      dnnl_sgemm(left.transposed ? 'T' : 'N', 'N', out.rows, out.columns, depth, 1,
+                 left.row<float>(0), left.stride, right.row<float>(0), right.stride,
                  accumulate ? 1 : 0, out.row<float>(0), out.stride),
       "a matrix product failed");
 } catch (const dnnl::error& error) {
