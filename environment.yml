@@ -16,6 +16,7 @@ dependencies:
   - libhwloc
   - nlohmann_json >=3.10
   - onednn * omp*
+  - tbb-devel >=2021
   - tomlplusplus
   - xxhash
   # For `make test`.

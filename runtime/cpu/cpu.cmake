@@ -1,5 +1,6 @@
 # The CPU back end's sources and libraries.
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(TBB 2021 REQUIRED)
 # oneDNN's own CMake package asks for the OpenCL headers on Debian and Ubuntu.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
@@ -15,4 +16,4 @@ set_source_files_properties(${cpu_loops} PROPERTIES
 
 target_sources(ringside_runtime PRIVATE ${cpu_sources} ${cpu_loops})
 target_include_directories(ringside_runtime SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-target_link_libraries(ringside_runtime PRIVATE OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
+target_link_libraries(ringside_runtime PRIVATE OpenMP::OpenMP_CXX TBB::tbb ${DNNL_LIBRARY})

@@ -1,6 +1,9 @@
 #include "runtime/cpu/workers.hpp"
 
-#include <exception>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
 
 #include "runtime/cpu/host_memory.hpp"
 
@@ -26,28 +29,39 @@ void Scratch::clear() {
   used_ = {};
 }
 
+// oneTBB and not OpenMP, whose loops wait for every thread: where another program has one of the
+// cores, that is a time slice for each operation. Here the threads that do run take all the tasks.
+struct Workers::Threads {
+  explicit Threads(int count)
+      : allowance{tbb::global_control::max_allowed_parallelism,
+                  static_cast<std::size_t>(std::max(count, tbb::info::default_concurrency()))},
+        arena{count} {}
+
+  tbb::global_control allowance;
+  tbb::task_arena arena;
+};
+
+Workers::Workers(int threads)
+    : workers_(static_cast<std::size_t>(threads)),
+      threads_{threads > 1 ? std::make_unique<Threads>(threads) : nullptr} {}
+Workers::~Workers() = default;
+
 void Workers::run(Index tasks, const void* body, Call call_body) {
   const auto work = [&](Range share, Worker& worker) {
+    // The threads are ours to share out: oneDNN must start none of its own.
+    omp_set_num_threads(1);
     for (Index task = share.first; task < share.end(); ++task) {
       worker.scratch.clear();
       call_body(body, task, worker);
     }
   };
-  // The threads are ours to share out: oneDNN must start none of its own.
-  omp_set_num_threads(1);
-  if (tasks <= 1 || count() == 1) return work({0, tasks}, workers_.front());
+  if (tasks <= 1 || !threads_) return work({0, tasks}, workers_.front());
 
-  std::exception_ptr failure;
-#pragma omp parallel for num_threads(count()) schedule(static)
-  for (Index thread = 0; thread < count(); ++thread) {
-    try {
-      work(even_part(tasks, count(), thread), workers_[thread]);
-    } catch (...) {
-#pragma omp critical
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  const auto take = [&](const tbb::blocked_range<Index>& run) {
+    work({run.begin(), run.end() - run.begin()},
+         workers_[tbb::this_task_arena::current_thread_index()]);
+  };
+  threads_->arena.execute([&] { tbb::parallel_for(tbb::blocked_range<Index>{0, tasks}, take); });
 }
 
 }  // namespace ringside::cpu

@@ -28,13 +28,14 @@ struct Worker {
 // A rank's threads.
 class Workers {
  public:
-  explicit Workers(int threads) : workers_(static_cast<std::size_t>(threads)) {}
+  explicit Workers(int threads);
+  ~Workers();
 
   Index count() const { return std::ssize(workers_); }
   // Shared by the threads. It lasts for an operation.
   Scratch& scratch() { return scratch_; }
 
-  // Calls `body(task, worker)` for tasks 0 to `tasks` - 1. Each thread takes a run of them.
+  // Calls `body(task, worker)` for tasks 0 to `tasks` - 1. Any thread may take any of them.
   template <class Body>
   void for_each(Index tasks, const Body& body) {
     run(tasks, &body, &call<Body>);
@@ -48,7 +49,10 @@ class Workers {
   }
   void run(Index tasks, const void* body, Call call_body);
 
+  struct Threads;
+
   std::vector<Worker> workers_;
+  std::unique_ptr<Threads> threads_;  // Absent for one thread.
   Scratch scratch_;
 };
 

@@ -21,7 +21,7 @@ INSTANTIATE_TEST_SUITE_P(, LesserProcessor, testing::Values("SSE41", "AVX2", "AV
 
 TEST_P(LesserProcessor, PassesEveryOperationsTestOnThreeThreads) {
   const std::string command = fmt::format(
-      "ONEDNN_MAX_CPU_ISA={} RINGSIDE_TEST_THREADS=3 OMP_WAIT_POLICY=passive /proc/{}/exe "
+      "ONEDNN_MAX_CPU_ISA={} RINGSIDE_TEST_THREADS=3 /proc/{}/exe "
       "--gtest_brief=1 "
       "--gtest_output= --gtest_filter='*Operations.*/cpu:Gemms.*/cpu:CpuDevice.Obeys*' >&2",
       GetParam(), getpid());
