@@ -42,6 +42,15 @@ struct Pass {
   auto operator<=>(const Pass&) const = default;
 };
 
+// Numbers the forward and backward passes of all chunks, from 0 to `slot_count` - 1.
+inline std::size_t slot_of(const Pipeline& pipeline, Pass pass) {
+  const Index place = Index{pass.chunk} * pipeline.micro_batches + pass.micro_batch;
+  return static_cast<std::size_t>(2 * place + (pass.kind == PassKind::forward ? 0 : 1));
+}
+inline std::size_t slot_count(const Pipeline& pipeline) {
+  return slot_of(pipeline, {PassKind::forward, pipeline.chunks(), 0});
+}
+
 // What a stage computes, in order.
 std::vector<Pass> passes_of(const Pipeline& pipeline, int stage);
 

@@ -10,25 +10,17 @@ namespace {
 // The tick on which each pass's input arrives from another chunk, once that is known.
 class Arrivals {
  public:
-  explicit Arrivals(const Pipeline& pipeline)
-      : pipeline_{pipeline},
-        ticks_(2 * static_cast<std::size_t>(pipeline.chunks()) *
-               static_cast<std::size_t>(pipeline.micro_batches)) {}
+  explicit Arrivals(const Pipeline& pipeline) : pipeline_{pipeline}, ticks_(slot_count(pipeline)) {}
 
-  void note(Pass pass, Index tick) { ticks_[slot_of(pass)] = tick; }
+  void note(Pass pass, Index tick) { ticks_[slot_of(pipeline_, pass)] = tick; }
 
   std::optional<Index> of(Pass pass) const {
     const int source = pass.kind == PassKind::forward ? 0 : pipeline_.chunks() - 1;
     if (pass.kind == PassKind::weight || pass.chunk == source) return 0;
-    return ticks_[slot_of(pass)];
+    return ticks_[slot_of(pipeline_, pass)];
   }
 
  private:
-  std::size_t slot_of(Pass pass) const {
-    const Index place = Index{pass.chunk} * pipeline_.micro_batches + pass.micro_batch;
-    return static_cast<std::size_t>(2 * place + (pass.kind == PassKind::forward ? 0 : 1));
-  }
-
   Pipeline pipeline_;
   std::vector<std::optional<Index>> ticks_;
 };

@@ -44,11 +44,7 @@ struct PipelineRow {
   Pipeline pipeline;
 
   std::size_t size() const { return tied_slot() + 1; }
-  std::size_t tied_slot() const { return slot_of({PassKind::forward, pipeline.chunks(), 0}); }
-  std::size_t slot_of(Pass pass) const {
-    const Index place = Index{pass.chunk} * pipeline.micro_batches + pass.micro_batch;
-    return static_cast<std::size_t>(2 * place + (pass.kind == PassKind::forward ? 0 : 1));
-  }
+  std::size_t tied_slot() const { return slot_count(pipeline); }
 };
 
 // Empty for all but the two passes that take their input from a neighbour.
@@ -66,7 +62,7 @@ void note_own_times(PipelineRow row, std::span<const Segment> step, std::span<do
     }
     const auto pass = pass_of(segment.label);
     if (const auto consumer = pass ? consumer_of(row.pipeline, *pass) : std::nullopt) {
-      times[row.slot_of(*consumer)] = (segment.end() - origin).count();
+      times[slot_of(row.pipeline, *consumer)] = (segment.end() - origin).count();
     }
   }
 }
@@ -83,7 +79,8 @@ void book_pipeline_waits(PipelineRow row, std::span<const Segment> step,
     } else if (wait.label.activity == Activity::pipeline_wait) {
       // After its last pass a stage waits for its sends, while the pipeline drains.
       const auto pass = pass_of(step[index - 1].label);
-      const Seconds made = pass ? origin + Seconds{times[row.slot_of(*pass)]} : wait.end();
+      const Seconds made =
+          pass ? origin + Seconds{times[slot_of(row.pipeline, *pass)]} : wait.end();
       account.book(parts, wait.duration, std::clamp(wait.end() - made, Seconds{}, wait.duration));
     }
   }
