@@ -72,8 +72,9 @@ Held Linear::backward(LayerContext& context, const Held& out_gradient, Operand s
   context.multiply(fuse(op::product(left(dy, false), right(w, false), in_gradient), fusion));
 
   dy = for_weight_gradient(dy);
-  op::Gemm sum = op::product(left(dy, true), right(saved, false), context.gradient(weight));
-  sum.addend = sum.d;
+  const auto [weight_gradient, earlier_terms] = context.parameters.accumulator(weight);
+  op::Gemm sum = op::product(left(dy, true), right(saved, false), weight_gradient);
+  sum.addend = earlier_terms;
   context.weight_work.push_back(
       {context.with_precision(sum),
        {dy.values, dy.transposed, dy.inverse_scale, std::move(saved.values),

@@ -48,21 +48,46 @@ Tensor DataParallel::view(Held UnitState::* values, ParameterId id) const {
 }
 
 Tensor DataParallel::weights(ParameterId id) const { return view(&UnitState::weights, id); }
-Tensor DataParallel::gradient(ParameterId id) const { return view(&UnitState::gradient, id); }
 
-void DataParallel::clear_gradients() {
-  device_.enqueue(op::Fill{store_.array(Role::gradient), 0});
+void DataParallel::restart_gradients() {
+  for (UnitState& state : states_) state.has_sum = false;
   bucket_end_ = store_.array(Role::gradient).count();
 }
 
 void DataParallel::open_gradient(int unit) {
-  Held& gradient = state_of(unit).gradient;
-  if (!store_.sharding().shards(Role::gradient)) {
-    gradient = {store_.whole(Role::gradient, unit_at(unit))};
+  UnitState& state = state_of(unit);
+  if (store_.sharding().shards(Role::gradient)) {
+    state.gradient = pool_.take(DType::f32, 1, unit_at(unit).size);
+    begin_gradient(unit);
     return;
   }
-  gradient = pool_.take(DType::f32, 1, unit_at(unit).size);
-  device_.enqueue(op::Fill{gradient, 0});
+  state.gradient = {store_.whole(Role::gradient, unit_at(unit))};
+  if (!std::exchange(state.has_sum, true)) begin_gradient(unit);
+}
+
+void DataParallel::begin_gradient(int unit) {
+  UnitState& state = state_of(unit);
+  state.is_stale.clear();
+  for (const Parameter& parameter : unit_at(unit).parameters) {
+    state.is_stale.push_back(parameter.is_matrix);
+  }
+  for (const Range run : runs_outside_matrices(unit_at(unit))) {
+    device_.enqueue(op::Fill{state.gradient.slice(run), 0});
+  }
+}
+
+DataParallel::Accumulator DataParallel::accumulator(ParameterId id) {
+  const Tensor sum = view(&UnitState::gradient, id);
+  auto is_stale = state_of(id.unit).is_stale[static_cast<std::size_t>(id.index)];
+  const Tensor addend = is_stale ? Tensor{} : sum;
+  is_stale = false;
+  return {sum, addend};
+}
+
+Tensor DataParallel::gradient(ParameterId id) {
+  const auto [sum, addend] = accumulator(id);
+  if (addend.empty()) device_.enqueue(op::Fill{sum, 0});
+  return sum;
 }
 
 Held DataParallel::close_gradient(int unit) { return std::exchange(state_of(unit).gradient, {}); }
@@ -78,13 +103,14 @@ void DataParallel::reduce(int unit, const Held& gradient, bool last_micro_batch)
     add_to_bucket(layout);
     return;
   }
-  const Event done =
-      channels_.data.launch(reduce_scatter(gradient, gradient.slice(store_.owned_run(layout))));
+  const bool is_first = !std::exchange(state_of(unit).has_sum, true);
+  const Tensor part =
+      is_first ? store_.owned(Role::gradient, layout) : gradient.slice(store_.owned_run(layout));
+  const Event done = channels_.data.launch(reduce_scatter(gradient, part));
   if (!is_temporary) return;
   // Adding the previous unit's part only now gives each scatter a layer's time to finish.
   add_scattered_gradient();
-  scatter_ = {gradient, done};
-  scattered_unit_ = unit;
+  scatter_ = {{gradient, done}, unit, is_first};
 }
 
 void DataParallel::add_to_bucket(const Unit& unit) {
@@ -97,10 +123,11 @@ void DataParallel::add_to_bucket(const Unit& unit) {
 
 void DataParallel::add_scattered_gradient() {
   if (const auto scatter = std::exchange(scatter_, std::nullopt)) {
-    channels_.data.await(scatter->done);
-    const Unit& unit = unit_at(scattered_unit_);
+    channels_.data.await(scatter->gradient.done);
+    const Unit& unit = unit_at(scatter->unit);
     const Tensor sum = store_.owned(Role::gradient, unit);
-    device_.enqueue(op::Add{sum, scatter->values.slice(store_.owned_run(unit)), {}, sum});
+    const Tensor part = scatter->gradient.values.slice(store_.owned_run(unit));
+    if (!scatter->is_first) device_.enqueue(op::Add{sum, part, {}, sum});
     round_if_asked(sum);
   }
 }

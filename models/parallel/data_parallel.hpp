@@ -34,10 +34,18 @@ class DataParallel {
   void release(int unit);
   Tensor weights(ParameterId id) const;
 
-  void clear_gradients();
+  // Starts a step's sums. A matrix's sum is not cleared: its first term overwrites it.
+  void restart_gradients();
   // Chooses the memory that a backward pass adds the unit's gradient to.
   void open_gradient(int unit);
-  Tensor gradient(ParameterId id) const;
+  // For an operation that adds to it.
+  Tensor gradient(ParameterId id);
+  // For a product, which writes all of it. There is no addend until it holds a term.
+  struct Accumulator {
+    Tensor sum;
+    Tensor addend;
+  };
+  Accumulator accumulator(ParameterId id);
   Held close_gradient(int unit);
   // Takes a closed gradient once all that writes it is enqueued. Units come in falling order.
   void reduce(int unit, const Held& gradient, bool last_micro_batch);
@@ -53,12 +61,20 @@ class DataParallel {
     std::optional<InFlight> gather;
     Held weights;
     Held gradient;
+    std::vector<bool> is_stale;  // For each parameter: `gradient` holds no term of it yet.
+    bool has_sum = false;        // The store's gradient has been begun in this step.
+  };
+  struct Scatter {
+    InFlight gradient;
+    int unit;
+    bool is_first;  // It goes straight to the store.
   };
 
   const Unit& unit_at(int unit) const { return store_.units()[static_cast<std::size_t>(unit)]; }
   UnitState& state_of(int unit) { return states_[static_cast<std::size_t>(unit)]; }
   Tensor view(Held UnitState::* values, ParameterId id) const;
   void start_gather(int unit, const Held& whole);
+  void begin_gradient(int unit);
   void add_to_bucket(const Unit& unit);
   void add_scattered_gradient();
   void round_if_asked(Tensor sum);
@@ -70,8 +86,7 @@ class DataParallel {
   ReductionOptions options_;
   std::vector<UnitState> states_;
   Index bucket_end_ = 0;
-  std::optional<InFlight> scatter_;
-  int scattered_unit_ = 0;
+  std::optional<Scatter> scatter_;
 };
 
 }  // namespace ringside

@@ -5,9 +5,17 @@
 namespace ringside {
 namespace {
 
-void append_parameters(Unit& unit, bool partial) {
+// A unit keeps each kind together, so that one operation clears or sums it.
+enum class Kind : std::uint8_t { matrix, vector, partial };
+
+Kind kind_of(const Parameter& parameter) {
+  if (parameter.sharing == Sharing::partial) return Kind::partial;
+  return parameter.is_matrix ? Kind::matrix : Kind::vector;
+}
+
+void append_parameters(Unit& unit, Kind kind) {
   for (Parameter& parameter : unit.parameters) {
-    if ((parameter.sharing == Sharing::partial) != partial) continue;
+    if (kind_of(parameter) != kind) continue;
     parameter.offset = unit.size;
     unit.size = round_up(parameter.place().end(), op::trait_run);
   }
@@ -19,14 +27,30 @@ void lay_out(std::vector<Unit>& units, int parts) {
   Index offset = 0;
   for (Unit& unit : units) {
     unit.size = 0;
-    append_parameters(unit, false);
+    append_parameters(unit, Kind::matrix);
+    append_parameters(unit, Kind::vector);
     const Index first_partial = unit.size;
-    append_parameters(unit, true);
+    append_parameters(unit, Kind::partial);
     unit.partial = {first_partial, unit.size - first_partial};
     unit.size = round_up(unit.size, op::trait_run * parts);
     unit.offset = offset;
     offset += unit.size;
   }
+}
+
+std::vector<Range> runs_outside_matrices(const Unit& unit) {
+  std::vector<Range> runs;
+  Index first = 0;
+  const auto add_up_to = [&](Index end) {
+    if (first < end) runs.push_back({first, end - first});
+  };
+  for (const Parameter& parameter : unit.parameters) {
+    if (!parameter.is_matrix) continue;
+    add_up_to(parameter.offset);
+    first = parameter.place().end();
+  }
+  add_up_to(unit.size);
+  return runs;
 }
 
 // A run may begin and end inside a row, so a slice gives up to three patches.

@@ -60,6 +60,9 @@ struct ParameterId {
 // Gives parameters and units their offsets. Every unit then cuts into `parts` equal, aligned parts.
 void lay_out(std::vector<Unit>& units, int parts);
 
+// Where a unit's vectors and padding lie.
+std::vector<Range> runs_outside_matrices(const Unit& unit);
+
 // A slice whose values are adjacent in its unit, from `offset` on.
 struct Patch {
   Slice slice;

@@ -83,7 +83,7 @@ void Trainer::add_own_loss() {
 void Trainer::enqueue_step() {
   timeline_.begin_step({Activity::optimizer});
   data_parallel_.refresh_weights();
-  data_parallel_.clear_gradients();
+  data_parallel_.restart_gradients();
   stage_.train();
 
   data_parallel_.finish_reductions();

@@ -104,7 +104,10 @@ Probe::Probe(const TrainingConfig& config, const Group& group, Device& device,
       device_{device},
       transport_{open_transport(group, device, {choice})},
       trainer_{suited_to(device, config), device_, *transport_,
-               activations_of(suited_to(device, config), group, device)} {}
+               activations_of(suited_to(device, config), group, device)} {
+  // A step must not read what its gradients' memory held before.
+  device_.enqueue(op::Fill{trainer_.parameters().array(Role::gradient), NAN});
+}
 
 Values Probe::read(Role role) {
   // Anything that no rank supplies stays NaN.

@@ -138,17 +138,21 @@ StageSummary summarize_stage(const TrainingConfig& config, int stage, const Clus
   return summary;
 }
 
-// The first forward pass waits for gathered weights and the last backward pass reduces gradients,
-// so two micro-batches show every kind of pass. Sharded gradients carry work over, and need three.
+// The first micro-batch waits for gathered weights and begins the gradients. Sharded gradients
+// carry its work over into the second.
+int first_steady_micro_batch(const TrainingConfig& config) {
+  return config.sharding_at({}).shards(Role::gradient) ? 2 : 1;
+}
+
+// One steady micro-batch stands for all but the last, which reduces the gradients.
 int traced_micro_batches(const TrainingConfig& config) {
-  const int enough = config.sharding_at({}).shards(Role::gradient) ? 3 : 2;
+  const int enough = first_steady_micro_batch(config) + 2;
   const Pipeline pipeline = config.pipeline();
   const int group = pipeline.chunks_per_stage > 1 ? std::min(enough, pipeline.stages) : 1;
   return std::min(static_cast<int>(round_up(enough, group)), pipeline.micro_batches);
 }
 
-Pass stand_in_for(Pass pass, const Pipeline& pipeline, int traced) {
-  const int steady = pass.kind == PassKind::forward ? 1 : traced - 2;
+Pass stand_in_for(Pass pass, const Pipeline& pipeline, int steady, int traced) {
   const bool is_last = pass.micro_batch == pipeline.micro_batches - 1;
   return {pass.kind, pass.chunk / pipeline.stages,
           is_last ? traced - 1 : std::min(pass.micro_batch, steady)};
@@ -180,6 +184,7 @@ void add_turns(const TrainingConfig& config, const std::vector<const StageSummar
                const Cluster& cluster, StepProfile& profile) {
   const Pipeline pipeline = config.pipeline();
   const int traced = traced_micro_batches(config);
+  const int steady = first_steady_micro_batch(config);
   const Bytes size = summaries.front()->message;
   const std::array messages{intern(profile.calls, message_call(size, false, cluster)),
                             intern(profile.calls, message_call(size, true, cluster))};
@@ -189,7 +194,7 @@ void add_turns(const TrainingConfig& config, const std::vector<const StageSummar
     const int stage = pipeline.stage_of(pass.chunk);
     StepProfile::Turn turn{
         .stage = stage,
-        .script = summaries[stage]->passes.at(stand_in_for(pass, pipeline, traced)),
+        .script = summaries[stage]->passes.at(stand_in_for(pass, pipeline, steady, traced)),
         .micro_batch = pass.micro_batch,
         .sends = consumer_of(pipeline, pass).has_value()};
     const int from = pass.kind == PassKind::weight
