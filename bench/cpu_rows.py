@@ -36,7 +36,8 @@ class Row:
         )
 
 
-def variations(alone: Row) -> dict[str, Row]:
+def variations(name: str, alone: Row, *kinds: str) -> dict[str, Row]:
+    """The rows of the given kinds, or of all."""
     pair = replace(alone, ranks=2, batch=2 * alone.batch)
     rows = {
         "1rank": alone,
@@ -48,12 +49,13 @@ def variations(alone: Row) -> dict[str, Row]:
         "bf16": replace(alone, precision="bf16"),
         "fp16": replace(alone, precision="fp16"),
     }
-    return {f"{alone.model}-{name}": row for name, row in rows.items()}
+    return {f"{name}-{kind}": rows[kind] for kind in kinds or rows}
 
 
-GPT2 = variations(Row("gpt2", sequence=256, batch=1, steps=2))
+UNSPLIT = ("1rank", "2threads", "dp")
 ROWS = {
-    **variations(Row("tiny", sequence=64, batch=8, steps=15)),
-    **variations(Row("small", sequence=256, batch=4, steps=3)),
-    **{name: GPT2[name] for name in ("gpt2-1rank", "gpt2-2threads", "gpt2-dp")},
+    **variations("tiny", Row("tiny", sequence=64, batch=8, steps=15)),
+    **variations("small", Row("small", sequence=256, batch=4, steps=3)),
+    **variations("gpt2", Row("gpt2", sequence=1024, batch=1, steps=1), *UNSPLIT),
+    **variations("gpt2-short", Row("gpt2", sequence=256, batch=1, steps=2), *UNSPLIT),
 }
