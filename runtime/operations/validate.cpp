@@ -65,6 +65,7 @@ struct Rules {
               "FP8 needs m, k and the leading dimensions to be multiples of 16");
     }
     one_of("d", gemm.d, {bf16, f32});
+    require(gemm.bias.empty() || gemm.d.dtype == bf16, "FP8 takes a bias only into bf16");
   }
 
   void epilogue(const op::Gemm& gemm) const {

@@ -97,6 +97,10 @@ TEST(Validate, Fp8NeedsItsOneLayoutScalesAndMultiplesOfSixteen) {
                                     {shaped(e4m3, 32, 32), true, scale}, shaped(bf16, 32, 32));
   expect_refused(gemm, "transposed", [](op::Gemm& bad) { bad.a.transposed = false; });
   expect_refused(gemm, "multiples of 16", [](op::Gemm& bad) { bad.k = 24; });
+  expect_refused(gemm, "a bias only into bf16", [](op::Gemm& bad) {
+    bad.d = shaped(f32, 32, 32);
+    bad.bias = shaped(f32, 1, 32);
+  });
   expect_refused(gemm, "both operands", [](op::Gemm& bad) { bad.a.values.dtype = e5m2; });
   expect_refused(gemm, "inverse scale", [](op::Gemm& bad) { bad.b.inverse_scale = {}; });
 }
