@@ -140,7 +140,7 @@ class Bench:
         for contender, turns in times.items():
             show(contender, [row.batch * row.sequence / seconds for seconds in turns])
         best = min(theirs, key=lambda contender: median(times[contender]))
-        for other in [best, *list(ours)[1:]]:
+        for other in [c for c in times if c in (best, "PyTorch, stock", "Ringside, fp32")]:
             show_ratio(f"over {other}", times[other], times["Ringside"])
 
     def launch(self, name: str = "tiny-1rank") -> None:
