@@ -15,15 +15,14 @@ target_link_libraries(ringside_program
 target_include_directories(ringside_program SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set_source_files_properties(output/environment.cpp PROPERTIES COMPILE_DEFINITIONS
   "RINGSIDE_VERSION=\"${PROJECT_VERSION}\";RINGSIDE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
-# Run once a launch, and several times slower to compile when optimised.
-set_source_files_properties(cli/command_line.cpp cli/config_file.cpp doctor/gather.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
 include(${PROJECT_SOURCE_DIR}/cmake/BuiltIn.cmake)
 ringside_build_in(clusters predict/cluster_file.cpp)
 ringside_build_in(profiles burn/inputs/profile.cpp)
-# These only rearrange text, and gain nothing from more.
+# These only rearrange text, and compile faster so. Never -O0: the linker keeps one copy of each
+# template, so the whole program would get their slow strings and JSON.
 file(GLOB_RECURSE text_sources report/*.cpp compare/*.cpp)
-set_source_files_properties(${text_sources} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(cli/command_line.cpp cli/config_file.cpp doctor/gather.cpp ${text_sources}
+  PROPERTIES COMPILE_OPTIONS -O1)
 include(report/formats/assets.cmake)
 
 add_executable(ringside main.cpp)
