@@ -79,7 +79,8 @@ class Import final : public LocalCommand {
   }
 
   void run(Session& session) override {
-    rated_links(rated_, {});  // Refuses a bad cluster before a long log is read.
+    // Refuses a bad cluster before a long log is read.
+    const RatedLinks given = rated_links(rated_, {});
     const std::vector<LoggedRun> runs = read_log(log_);
     std::vector<Series> sweep;
     std::vector<Finding> findings;
@@ -92,7 +93,7 @@ class Import final : public LocalCommand {
       session.record.append("runs", json_of(index, run, identity));
       for (Series& series : series_of(run, identity)) {
         series.run = index;
-        series.rated = links_for(run);
+        series.rated = links_for(run, given);
         sweep.push_back(std::move(series));
       }
       for (Finding& finding : diagnose(run, identity)) {
@@ -111,10 +112,10 @@ class Import final : public LocalCommand {
   }
 
  private:
-  RatedLinks links_for(const LoggedRun& run) const {
+  RatedLinks links_for(const LoggedRun& run, const RatedLinks& given) const {
     // Without the list of hosts, nothing tells which of the links the run used.
     if (run.devices.empty()) return {};
-    return rated_links(rated_, links_by_gpu_name(run));
+    return rated_.cluster ? given : rated_links(rated_, links_by_gpu_name(run));
   }
 
   void print(Terminal& terminal, std::span<const Series> sweep,

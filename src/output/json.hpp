@@ -40,3 +40,14 @@ struct adl_serializer<std::optional<Value>> {
 };
 
 }  // namespace nlohmann
+
+namespace ringside {
+
+// An object that outgrows its room copies all that it holds, however large.
+inline Json object_with_room(std::size_t keys) {
+  Json object = Json::object();
+  object.get_ref<Json::object_t&>().reserve(keys);
+  return object;
+}
+
+}  // namespace ringside

@@ -11,6 +11,7 @@ namespace ringside {
 namespace {
 
 constexpr int schema = 1;
+constexpr std::size_t most_keys = 64;  // More would only be slower.
 constexpr const char* still_running = "running";
 
 Json json_of(const Flag& flag) {
@@ -40,13 +41,14 @@ void to_json(Json& json, const Finding& finding) {
 }
 
 Record::Record(std::string_view command)
-    : json_{std::make_unique<Json>(
-          Json{{"schema", schema},
-               {"command", command},
-               {"status", "incomplete"},
-               {"environment", {{"device", nullptr}, {"transport", nullptr}}},
-               {"config", Json::object()},
-               {"results", Json::object()}})} {}
+    : json_{std::make_unique<Json>(object_with_room(most_keys))} {
+  json_->update({{"schema", schema},
+                 {"command", command},
+                 {"status", "incomplete"},
+                 {"environment", {{"device", nullptr}, {"transport", nullptr}}},
+                 {"config", Json::object()}});
+  (*json_)["results"] = object_with_room(most_keys);
+}
 
 Record::~Record() = default;
 

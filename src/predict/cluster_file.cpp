@@ -92,6 +92,14 @@ Cluster parse_cluster(const std::string& name, std::string_view text) {
   return cluster;
 }
 
+std::vector<Cluster> parse_built_in() {
+  std::vector<Cluster> clusters;
+  clusters.reserve(built_in.size());
+  for (const auto& [name, text] : built_in)
+    clusters.push_back(parse_cluster(std::string{name}, text));
+  return clusters;
+}
+
 std::string toml_value(const Scalar& value) {
   const auto* text = std::get_if<std::string>(&value);
   if (text == nullptr) return text_of(value);
@@ -124,8 +132,8 @@ Cluster load_cluster(const std::string& name_or_file) {
 }
 
 std::optional<Cluster> cluster_of_gpu(std::string_view gpu_name) {
-  for (const auto& [name, text] : built_in) {
-    Cluster cluster = parse_cluster(std::string{name}, text);
+  static const std::vector<Cluster> clusters = parse_built_in();  // A log asks for each run.
+  for (const Cluster& cluster : clusters) {
     // Older drivers leave out the maker.
     const std::string& own = cluster.device.name;
     if (own == gpu_name || own == fmt::format("NVIDIA {}", gpu_name)) return cluster;

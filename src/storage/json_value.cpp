@@ -29,9 +29,11 @@ bool JsonValue::present() const { return value_ != nullptr && !value_->is_null()
 
 JsonValue JsonValue::operator[](const std::string& key) const {
   if (present() && !value_->is_object()) throw complaint("must be an object");
-  JsonValue member = *this;
+  JsonValue member;
+  member.document_ = document_;
   member.key_ = key_.empty() ? key : key_ + "." + key;
-  member.value_ = present() && value_->contains(key) ? &value_->at(key) : nullptr;
+  if (!present()) return member;
+  if (const auto found = value_->find(key); found != value_->end()) member.value_ = &*found;
   return member;
 }
 

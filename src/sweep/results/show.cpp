@@ -30,20 +30,26 @@ Json with(Json base, const Json& more) {
   return base;
 }
 
-Json json_of(const Series& series, const Summary& summary, const SweepRow& row) {
-  return with(identity_of(series), {{"bytes", row.bytes},
-                                    {"count", row.count},
-                                    {"in_place", row.in_place},
-                                    {"time_s", row.time},
-                                    {"p50_s", row.p50},
-                                    {"p99_s", row.p99},
-                                    {"algbw_bytes_per_s", row.algbw},
-                                    {"busbw_bytes_per_s", row.busbw},
-                                    {"formula_s", formula_time(series, summary, row.bytes)},
-                                    {"rated_s", rated_time(series, series.plan, row.bytes)},
-                                    {"wrong", row.wrong},
-                                    {"slowest_rank", row.slowest_rank},
-                                    {"iterations", row.iterations}});
+// Key by key into room made for them, since a list in braces is several times slower.
+Json json_of(const Series& series, const Json& identity, const Summary& summary,
+             const SweepRow& row) {
+  constexpr std::size_t own_keys = 13;
+  Json json = object_with_room(identity.size() + own_keys);
+  json.update(identity);
+  json["bytes"] = row.bytes;
+  json["count"] = row.count;
+  json["in_place"] = row.in_place;
+  json["time_s"] = row.time;
+  json["p50_s"] = row.p50;
+  json["p99_s"] = row.p99;
+  json["algbw_bytes_per_s"] = row.algbw;
+  json["busbw_bytes_per_s"] = row.busbw;
+  json["formula_s"] = formula_time(series, summary, row.bytes);
+  json["rated_s"] = rated_time(series, series.plan, row.bytes);
+  json["wrong"] = row.wrong;
+  json["slowest_rank"] = row.slowest_rank;
+  json["iterations"] = row.iterations;
+  return json;
 }
 
 Json json_of(const Series& series, const Summary& summary) {
@@ -124,7 +130,7 @@ void print_races(Terminal& terminal, std::span<const Series> sweep) {
 }  // namespace
 
 void record_last_row(Record& record, const Series& series) {
-  record.append("rows", json_of(series, {}, series.rows.back()));
+  record.append("rows", json_of(series, identity_of(series), {}, series.rows.back()));
 }
 
 void record_sweep(Record& record, std::span<const Series> sweep) {
@@ -134,11 +140,12 @@ void record_sweep(Record& record, std::span<const Series> sweep) {
   Json crossovers = Json::array();
   for (const Series& series : sweep) {
     const Summary summary = summarize(series);
-    for (const SweepRow& row : series.rows) rows.push_back(json_of(series, summary, row));
+    const Json identity = identity_of(series);
+    for (const SweepRow& row : series.rows) rows.push_back(json_of(series, identity, summary, row));
     summaries.push_back(json_of(series, summary));
     if (!summary.fit) continue;
-    fits.push_back(with(identity_of(series), {{"latency_s", summary.fit->latency},
-                                              {"bandwidth_bytes_per_s", summary.fit->bandwidth}}));
+    fits.push_back(with(identity, {{"latency_s", summary.fit->latency},
+                                   {"bandwidth_bytes_per_s", summary.fit->bandwidth}}));
   }
   for (const Race& race : races_in(sweep)) {
     add_crossovers(crossovers, "measured", race.measured);

@@ -31,9 +31,10 @@ std::optional<Bytes> first_size_at(const std::vector<CurvePoint>& curve, double 
   return Bytes{std::llround(std::exp2(std::lerp(log_size(before), log_size(*reached), share)))};
 }
 
-bool in_one_race(const Series& a, const Series& b) {
-  return std::tie(a.collective, a.dtype, a.op, a.root, a.group, a.run) ==
-         std::tie(b.collective, b.dtype, b.op, b.root, b.group, b.run);
+// What the series of one race have in common.
+auto field_of(const Series& series) {
+  return std::tuple{series.collective, series.dtype, series.op,
+                    series.root,       series.group, series.run};
 }
 
 using TimesBySize = std::map<Bytes, std::map<const Series*, Seconds>>;
@@ -169,10 +170,10 @@ std::optional<Bandwidth> rated_busbw(const Series& series, Algorithm plan, Bytes
 
 std::vector<Race> races_in(std::span<const Series> sweep) {
   std::vector<std::vector<const Series*>> fields;
+  std::map<decltype(field_of({})), std::size_t> places;
   for (const Series& series : sweep) {
-    const auto field = std::ranges::find_if(
-        fields, [&](const auto& runners) { return in_one_race(*runners.front(), series); });
-    (field == fields.end() ? fields.emplace_back() : *field).push_back(&series);
+    const auto [place, is_new] = places.try_emplace(field_of(series), fields.size());
+    (is_new ? fields.emplace_back() : fields[place->second]).push_back(&series);
   }
   std::vector<Race> races;
   for (const auto& runners : fields) {
