@@ -6,7 +6,7 @@
 #include "src/output/json.hpp"
 #include "src/output/text.hpp"
 #include "src/predict/cluster_file.hpp"
-#include "src/predict/views.hpp"
+#include "src/predict/views/views.hpp"
 #include "src/train/plan.hpp"
 #include "src/train/views.hpp"
 

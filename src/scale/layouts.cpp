@@ -4,7 +4,7 @@
 #include "src/output/json.hpp"
 #include "src/output/text.hpp"
 #include "src/predict/records.hpp"
-#include "src/predict/views.hpp"
+#include "src/predict/views/views.hpp"
 #include "src/train/views.hpp"
 
 namespace ringside {

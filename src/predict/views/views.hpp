@@ -10,6 +10,10 @@
 // Predictions, for the terminal and for the record.
 namespace ringside {
 
+double tokens_per_second(const TrainingConfig& config, const Breakdown& step);
+// Model FLOPs, as a share of the cluster's peak.
+double utilization(const TrainingConfig& config, const Breakdown& step, const Cluster& cluster);
+
 struct Prediction {
   TrainingConfig config;
   Breakdown step;
