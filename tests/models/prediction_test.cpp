@@ -120,6 +120,21 @@ TEST(Prediction, MemoryIsThatOfTheFullestOfAllStages) {
   }
 }
 
+TEST(Prediction, ALongStepHasTheMemoryOfItsFullestStageThoughFewAreTraced) {
+  for (const Schedule schedule : {Schedule::one_f_one_b, Schedule::zero_bubble}) {
+    for (const Index vocab : {256, 1 << 20}) {  // The first stage is the fullest, or the last.
+      TrainingConfig config = run_of("tiny", {.pipeline = 3}, 48);
+      config.model.layers = 342;
+      config.model.vocab = vocab;
+      config.schedule = schedule;
+      Bytes most;
+      for (const int stage : {0, 1, 2})
+        most = std::max(most, plan_memory(config, {}, stage).total());
+      EXPECT_EQ(fullest_memory(config, {}).total(), most) << name_of(schedule) << vocab;
+    }
+  }
+}
+
 TEST(Prediction, MoreMicroBatchesTakeNoMoreActivations) {
   const auto activations = [](Index batch) {
     return plan_memory(run_of("tiny", {.pipeline = 2}, batch), {}, 0).activations;

@@ -165,23 +165,9 @@ bool leaves_node(const Layout& layout, int stage, int other, const Cluster& clus
   return first / cluster.gpus_per_node != last / cluster.gpus_per_node;
 }
 
-std::vector<TimedPass> passes_in_order(const Pipeline& pipeline) {
-  if (Index{pipeline.chunks()} * pipeline.micro_batches > most_passes) {
-    throw UsageError{
-        "{} micro-batches through {} chunks are over {} passes. Lower --batch or raise "
-        "--micro-batch.",
-        pipeline.micro_batches, pipeline.chunks(), most_passes};
-  }
-  std::vector<TimedPass> all;
-  for (const auto& stage : ideal_timing(pipeline, false)) {
-    all.insert(all.end(), stage.begin(), stage.end());
-  }
-  std::ranges::stable_sort(all, {}, &TimedPass::end);
-  return all;
-}
-
-void add_turns(const TrainingConfig& config, const std::vector<const StageSummary*>& summaries,
-               const Cluster& cluster, StepProfile& profile) {
+void add_turns(const TrainingConfig& config, std::span<const Pass> passes,
+               const std::vector<const StageSummary*>& summaries, const Cluster& cluster,
+               StepProfile& profile) {
   const Pipeline pipeline = config.pipeline();
   const int traced = traced_micro_batches(config);
   const int steady = first_steady_micro_batch(config);
@@ -190,7 +176,8 @@ void add_turns(const TrainingConfig& config, const std::vector<const StageSummar
                             intern(profile.calls, message_call(size, true, cluster))};
   // A micro-batch goes forward through the chunks and back, so its latest pass feeds its next.
   std::vector<int> sender(static_cast<std::size_t>(pipeline.micro_batches), -1);
-  for (const auto& [pass, end] : passes_in_order(pipeline)) {
+  profile.turns.reserve(passes.size());
+  for (const Pass& pass : passes) {
     const int stage = pipeline.stage_of(pass.chunk);
     StepProfile::Turn turn{
         .stage = stage,
@@ -223,7 +210,29 @@ std::vector<int> first_alike(const TrainingConfig& config) {
   return firsts;
 }
 
+std::vector<Pass> passes_in_order(const Pipeline& pipeline) {
+  if (Index{pipeline.chunks()} * pipeline.micro_batches > most_passes) {
+    throw UsageError{
+        "{} micro-batches through {} chunks are over {} passes. Lower --batch or raise "
+        "--micro-batch.",
+        pipeline.micro_batches, pipeline.chunks(), most_passes};
+  }
+  std::vector<TimedPass> all;
+  for (const auto& stage : ideal_timing(pipeline, false)) {
+    all.insert(all.end(), stage.begin(), stage.end());
+  }
+  std::ranges::stable_sort(all, {}, &TimedPass::end);
+  std::vector<Pass> passes(all.size());
+  std::ranges::transform(all, passes.begin(), &TimedPass::pass);
+  return passes;
+}
+
 StepProfile profile_step(const TrainingConfig& config, const Cluster& cluster) {
+  return profile_step(config, cluster, passes_in_order(config.pipeline()));
+}
+
+StepProfile profile_step(const TrainingConfig& config, const Cluster& cluster,
+                         std::span<const Pass> passes) {
   StepProfile profile{.ranks = config.layout.ranks(),
                       .micro_batches = config.pipeline().micro_batches};
   TrainingConfig sample = config;
@@ -237,7 +246,7 @@ StepProfile profile_step(const TrainingConfig& config, const Cluster& cluster) {
     summaries.push_back(&distinct[stage]);
     profile.stages.push_back(distinct[stage].ends);
   }
-  add_turns(config, summaries, cluster, profile);
+  add_turns(config, passes, summaries, cluster, profile);
   return profile;
 }
 

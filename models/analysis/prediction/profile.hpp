@@ -44,12 +44,18 @@ struct StepProfile {
   std::vector<Call> calls;
   std::vector<Script> scripts;
   std::vector<Stage> stages;
-  std::vector<Turn> turns;  // Every pass of every stage, each after those that it waits for.
+  std::vector<Turn> turns;  // As `passes_in_order` lists them.
   int ranks = 1;
   int micro_batches = 1;
 };
 
 StepProfile profile_step(const TrainingConfig& config, const Cluster& cluster);
+
+// Every pass of every stage, each after those that it waits for.
+std::vector<Pass> passes_in_order(const Pipeline& pipeline);
+// For a caller that has those already.
+StepProfile profile_step(const TrainingConfig& config, const Cluster& cluster,
+                         std::span<const Pass> passes);
 
 // For each stage, the first one that holds the same layers.
 std::vector<int> first_alike(const TrainingConfig& config);

@@ -1,5 +1,6 @@
 #include "models/analysis/prediction/search.hpp"
 
+#include <map>
 #include <numeric>
 
 #include "models/analysis/dry_run.hpp"
@@ -40,20 +41,51 @@ bool state_fits(const TrainingConfig& config, Bytes room) {
   return parameters * (weights + gradients + optimizer) <= static_cast<double>(room.count);
 }
 
-// Among stages with the same layers the first keeps the most micro-batches. Stops once past `room`.
-Bytes quick_memory(TrainingConfig config, const DeviceInfo& device, Bytes room) {
+// The same step, with no more micro-batches than fill the pipeline `times` over.
+TrainingConfig shortened(TrainingConfig config, int times) {
   const int stages = config.layout.pipeline;
   const Index filling = config.virtual_stages > 1 ? 2 * stages : stages + (stages > 1 ? 1 : 0);
   if (config.schedule != Schedule::gpipe) {
-    config.batch = std::min(config.batch, filling * config.micro_batch * config.layout.data);
+    config.batch =
+        std::min(config.batch, times * filling * config.micro_batch * config.layout.data);
   }
+  return config;
+}
+
+// Among stages with the same layers the first keeps the most micro-batches. Stops once past `room`.
+Bytes quick_memory(const TrainingConfig& config, const DeviceInfo& device, Bytes room) {
+  const TrainingConfig brief = shortened(config, 1);
   const std::vector<int> firsts = first_alike(config);
   Bytes most;
-  for (int stage = 0; stage < stages && most <= room; ++stage) {
+  for (int stage = 0; stage < std::ssize(firsts) && most <= room; ++stage) {
     if (firsts[stage] == stage)
-      most = std::max(most, plan_memory(config, device, stage, false).total());
+      most = std::max(most, plan_memory(brief, device, stage, false).total());
   }
   return most;
+}
+
+std::vector<MemoryUse> memory_of(const std::vector<int>& stages, const TrainingConfig& config,
+                                 const DeviceInfo& device) {
+  std::vector<MemoryUse> uses(stages.size());
+  in_parallel(stages.size(),
+              [&](std::size_t index) { uses[index] = plan_memory(config, device, stages[index]); });
+  return uses;
+}
+
+// Once the pipeline is full, more micro-batches only leave more gaps between the activations. So a
+// stage that stays behind another even with a quarter more of them is not the fullest.
+std::vector<int> contenders_among(const std::vector<int>& stages, const TrainingConfig& config,
+                                  const DeviceInfo& device) {
+  const TrainingConfig brief = shortened(config, 2);
+  if (brief.batch > config.batch / 4) return stages;
+  const std::vector<MemoryUse> uses = memory_of(stages, brief, device);
+  const Bytes most = std::ranges::max(uses, {}, &MemoryUse::total).total();
+  std::vector<int> contenders;
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    const Bytes gaps{uses[index].activations.count / 4};
+    if (uses[index].total() + gaps >= most) contenders.push_back(stages[index]);
+  }
+  return contenders;
 }
 
 std::vector<Layout> layouts_of(const TrainingConfig& config, int gpus) {
@@ -122,9 +154,27 @@ std::vector<Candidate> members_that_fit(TrainingConfig config, const FixedChoice
     if (!is_accepted(config, cluster.device)) continue;
     const Bytes memory = quick_memory(config, cluster.device, room);
     if (memory > room + Bytes{room.count / 10}) break;
-    if (memory <= room) members.push_back({config, predict_step(config, cluster), memory});
+    if (memory <= room) members.push_back({.config = config, .memory = memory});
   }
   return members;
+}
+
+// Putting a long step's passes in order is dear, so layouts with the same pipeline share that.
+void predict_steps(std::vector<Candidate>& candidates, const Cluster& cluster) {
+  std::map<std::tuple<Schedule, int, int, int>, std::vector<Candidate*>> by_pipeline;
+  for (Candidate& each : candidates) {
+    const Pipeline pipeline = each.config.pipeline();
+    by_pipeline[{pipeline.schedule, pipeline.stages, pipeline.chunks_per_stage,
+                 pipeline.micro_batches}]
+        .push_back(&each);
+  }
+  in_parallel(by_pipeline.size(), [&](std::size_t index) {
+    const auto& alike = std::next(by_pipeline.begin(), static_cast<Index>(index))->second;
+    const std::vector<Pass> passes = passes_in_order(alike.front()->config.pipeline());
+    for (Candidate* each : alike) {
+      each->step = simulate(profile_step(each->config, cluster, passes), cluster.efficiency);
+    }
+  });
 }
 
 }  // namespace
@@ -141,10 +191,8 @@ MemoryUse fullest_memory(const TrainingConfig& config, const DeviceInfo& device)
     const bool is_last = std::find(stage + 1, firsts.end(), *stage) == firsts.end();
     if (is_short || *stage == index || is_last) stages.push_back(index);
   }
-  std::vector<MemoryUse> uses(stages.size());
-  in_parallel(stages.size(),
-              [&](std::size_t index) { uses[index] = plan_memory(config, device, stages[index]); });
-  return std::ranges::max(uses, {}, &MemoryUse::total);
+  if (!is_short) stages = contenders_among(stages, config, device);
+  return std::ranges::max(memory_of(stages, config, device), {}, &MemoryUse::total);
 }
 
 bool may_fit(const TrainingConfig& config, const DeviceInfo& device, Bytes room) {
@@ -160,6 +208,7 @@ std::vector<Candidate> search_layouts(const TrainingConfig& config, const FixedC
   });
   std::vector<Candidate> all;
   for (const auto& members : found) all.insert(all.end(), members.begin(), members.end());
+  predict_steps(all, cluster);
   std::ranges::stable_sort(all, {}, [](const Candidate& each) { return each.step.total(); });
 
   std::vector<Candidate> ranked;
