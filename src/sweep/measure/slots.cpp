@@ -6,7 +6,6 @@ namespace ringside {
 namespace {
 
 constexpr Index most_slots = 4096;
-constexpr std::uint64_t junk = 0xDBDBDBDBDBDBDBDB;  // No test value of a float, and a rare integer.
 
 Collective collective_of(const Workload& workload, Tensor send, Tensor receive, int rank,
                          int ranks) {
@@ -20,14 +19,13 @@ Collective collective_of(const Workload& workload, Tensor send, Tensor receive, 
 
 }  // namespace
 
-Slots::Slots(Device& device, Tensor arena, Scratch& tables, const Workload& workload,
+Slots::Slots(Device& device, Tensor arena, const TestTables& tables, const Workload& workload,
              Setting setting)
     : device_{device},
       workload_{workload},
       setting_{setting},
-      values_{workload, setting.ranks, setting.seed},
-      stride_{workload.block.count * blocks_in_whole(workload.kind, setting.ranks)},
-      table_length_{std::min(TestValues::period, workload.block.count)} {
+      tables_{tables},
+      stride_{workload.block.count * blocks_in_whole(workload.kind, setting.ranks)} {
   const DType dtype = workload.block.dtype;
   const Tensor all{arena.data, dtype, 1, arena.bytes().count / size_of(dtype).count};
   const Index half = all.count() / 2;
@@ -51,7 +49,6 @@ Slots::Slots(Device& device, Tensor arena, Scratch& tables, const Workload& work
     collectives_.push_back(
         collective_of(workload, moved(send_), moved(receive_), setting.rank, setting.ranks));
   }
-  if (stride_ > 0) upload_tables(tables);
 }
 
 Index Slots::slot_for(Index call) const {
@@ -62,33 +59,6 @@ Index Slots::slot_for(Index call) const {
 
 Tensor Slots::run_of(Tensor first, Range slots) const {
   return first.slice({slots.first * stride_, slots.count * stride_});
-}
-
-// One period of junk, of each block that is sent, and of each that is expected, as rows.
-void Slots::upload_tables(Scratch& tables) {
-  const int sent = blocks_sent(workload_.kind, setting_.ranks);
-  const int expected = blocks_received(workload_.kind, setting_.ranks);
-  const DType dtype = workload_.block.dtype;
-  const Index width = size_of(dtype).count;
-  std::vector<std::byte> image((1 + sent + expected) * table_length_ * width);
-  std::byte* next = image.data();
-  for (int row = 0; row < 1 + sent + expected; ++row) {
-    for (Index index = 0; index < table_length_; ++index, next += width) {
-      const std::uint64_t bits = row == 0 ? junk
-                                 : row <= sent
-                                     ? values_.sent(setting_.rank, row - 1, index)
-                                     : values_.expected(setting_.rank, row - 1 - sent, index);
-      std::memcpy(next, &bits, width);
-    }
-  }
-  const Tensor memory = tables.take(DType::u8, Buffer::alignment.count + std::ssize(image));
-  differs_ = {memory.data, DType::f32, 1, 1};
-  const Tensor rows{memory.data + Buffer::alignment.count, dtype, 1 + sent + expected,
-                    table_length_};
-  upload<std::byte>(device_, image, rows);
-  junk_table_ = rows.slice_rows({0, 1});
-  sent_tables_ = rows.slice_rows({1, sent});
-  expected_tables_ = rows.slice_rows({1 + sent, expected});
 }
 
 // Fills a tensor with copies of its first elements.
@@ -102,13 +72,13 @@ void Slots::repeat(Tensor tensor, Index filled) {
 void Slots::fill() {
   if (stride_ == 0) return;
   const auto tile = [&](Tensor table, Tensor tensor) {
-    device_.enqueue(op::Copy{table, tensor.slice({0, table_length_})});
-    repeat(tensor, table_length_);
+    device_.enqueue(op::Copy{table, tensor.slice({0, tables_.length})});
+    repeat(tensor, tables_.length);
   };
   const bool sends = reads_send(collectives_.front(), setting_.rank);
-  if (!workload_.in_place || !sends || send_.count() < stride_) tile(junk_table_, outputs_);
-  for (int block = 0; sends && block < sent_tables_.rows; ++block) {
-    tile(sent_tables_.slice_rows({block, 1}), send_.slice(workload_.block.at(block)));
+  if (!workload_.in_place || !sends || send_.count() < stride_) tile(tables_.junk, outputs_);
+  for (int block = 0; sends && block < tables_.sent.rows; ++block) {
+    tile(tables_.sent.slice_rows({block, 1}), send_.slice(workload_.block.at(block)));
   }
   repeat(run_of(inputs_, {0, checked_.end()}), stride_);
   if (!workload_.in_place) repeat(run_of(outputs_, {0, checked_.end()}), stride_);
@@ -118,21 +88,21 @@ void Slots::fill() {
 // All is well if each block starts as its table does, repeats itself, and every slot is the same.
 bool Slots::differs_on_device() {
   const auto compare = [&](Tensor a, Tensor b) {
-    if (!a.empty()) device_.enqueue(op::Compare{a, b, differs_});
+    if (!a.empty()) device_.enqueue(op::Compare{a, b, tables_.differs});
   };
   const auto compare_shifted = [&](Tensor tensor, Index shift) {
     const Index count = tensor.count() - shift;
     compare(tensor.slice({0, count}), tensor.slice({shift, count}));
   };
-  device_.enqueue(op::Fill{differs_, 0});
+  device_.enqueue(op::Fill{tables_.differs, 0});
   const Tensor first = run_of(receive_, {checked_.first, 1});
-  for (int block = 0; block < expected_tables_.rows; ++block) {
+  for (int block = 0; block < tables_.expected.rows; ++block) {
     const Tensor found = first.slice(workload_.block.at(block));
-    compare(found.slice({0, table_length_}), expected_tables_.slice_rows({block, 1}));
-    compare_shifted(found, table_length_);
+    compare(found.slice({0, tables_.length}), tables_.expected.slice_rows({block, 1}));
+    compare_shifted(found, tables_.length);
   }
   compare_shifted(run_of(outputs_, checked_), stride_);
-  return download<float>(device_, differs_).front() != 0;
+  return download<float>(device_, tables_.differs).front() != 0;
 }
 
 void Slots::check_on_host(Index slot, int block, Mismatch& mismatch) {
@@ -142,7 +112,7 @@ void Slots::check_on_host(Index slot, int block, Mismatch& mismatch) {
     std::memcpy(&bits, &bytes[index * width], width);
     return bits;
   };
-  const auto table = download<std::byte>(device_, expected_tables_.slice_rows({block, 1}));
+  const auto table = download<std::byte>(device_, tables_.expected.slice_rows({block, 1}));
   const Range elements = workload_.block.at(block);
   constexpr Index longest_piece = 256 * TestValues::period;
   for (Index first = elements.first; first < elements.end(); first += longest_piece) {
@@ -150,7 +120,7 @@ void Slots::check_on_host(Index slot, int block, Mismatch& mismatch) {
     const auto found = download<std::byte>(device_, run_of(receive_, {slot, 1}).slice(piece));
     for (Index index = 0; index < piece.count; ++index) {
       const std::uint64_t expected = element(table, index % TestValues::period);
-      if (values_.accepts(expected, element(found, index)) || mismatch.count++ > 0) continue;
+      if (tables_.values.accepts(expected, element(found, index)) || mismatch.count++ > 0) continue;
       mismatch = {mismatch.rank, 1, first + index, expected, element(found, index)};
     }
   }
@@ -161,7 +131,7 @@ std::optional<Mismatch> Slots::check() {
   if (!differs_on_device()) return std::nullopt;
   Mismatch mismatch{.rank = setting_.rank};
   for (Index slot = checked_.first; slot < checked_.end(); ++slot) {
-    for (int block = 0; block < expected_tables_.rows; ++block)
+    for (int block = 0; block < tables_.expected.rows; ++block)
       check_on_host(slot, block, mismatch);
   }
   return mismatch.count > 0 ? std::optional{mismatch} : std::nullopt;

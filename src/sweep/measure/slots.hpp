@@ -1,7 +1,6 @@
 #pragma once
 
-#include "collectives/scratch.hpp"
-#include "src/sweep/measure/test_values.hpp"
+#include "src/sweep/measure/test_tables.hpp"
 #include "src/sweep/results/series.hpp"
 
 namespace ringside {
@@ -13,12 +12,12 @@ class Slots {
   struct Setting {
     int rank = 0;
     int ranks = 1;
-    std::uint64_t seed = 1;
     Index calls = 1;   // In one timing.
     Index offset = 0;  // Elements by which the buffers are moved off their alignment.
   };
-  // Each half of `arena` holds the workload and the offset. `tables` is working memory.
-  Slots(Device& device, Tensor arena, Scratch& tables, const Workload& workload, Setting setting);
+  // Each half of `arena` holds the workload and the offset.
+  Slots(Device& device, Tensor arena, const TestTables& tables, const Workload& workload,
+        Setting setting);
 
   const Collective& collective_for(Index call) const { return collectives_[slot_for(call)]; }
 
@@ -30,7 +29,6 @@ class Slots {
  private:
   Index slot_for(Index call) const;
   Tensor run_of(Tensor first, Range slots) const;
-  void upload_tables(Scratch& tables);
   void repeat(Tensor tensor, Index filled);
   bool differs_on_device();
   void check_on_host(Index slot, int block, Mismatch& mismatch);
@@ -38,19 +36,14 @@ class Slots {
   Device& device_;
   Workload workload_;
   Setting setting_;
-  TestValues values_;
-  Index stride_;  // In elements.
-  Index table_length_;
+  TestTables tables_;
+  Index stride_;   // In elements.
   Tensor inputs_;  // The first slot. Each of these two is a whole stride.
   Tensor outputs_;
   Tensor send_;  // The first slot's buffers.
   Tensor receive_;
   Range checked_;  // The slots whose results can be foreseen. They are the last.
   std::vector<Collective> collectives_;
-  Tensor differs_;
-  Tensor junk_table_;
-  Tensor sent_tables_;
-  Tensor expected_tables_;
 };
 
 }  // namespace ringside

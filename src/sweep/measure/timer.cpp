@@ -13,6 +13,7 @@ namespace {
 // run again with them for the spread.
 constexpr Seconds shortest_stamped{300e-6};
 constexpr int most_stamps = 10000;
+constexpr std::uint64_t untimed_seed = 0;
 
 int iterations_for(Seconds iteration, Seconds budget) {
   const double fewest = iteration > 5 * budget ? 2 : 5;
@@ -47,7 +48,7 @@ CollectiveTimer::CollectiveTimer(Device& device, Communicator& communicator, Ten
       arena_{arena},
       members_{std::move(members)},
       lockstep_{std::move(lockstep)},
-      tables_{device} {}
+      scratch_{device} {}
 
 Measurement CollectiveTimer::measure(const Workload& workload, const TimingOptions& options) {
   ++measurements_;
@@ -55,10 +56,11 @@ Measurement CollectiveTimer::measure(const Workload& workload, const TimingOptio
   const int iterations =
       options.iterations.value_or(iterations_for(estimate * options.aggregate, options.budget));
   const bool checks = options.checks > 0 && workload.can_be_checked();
+  const TestTables tables = tables_for(workload, options.seed, checks);
 
   std::vector<Mismatch> found;
   const auto run_checked = [&](Pass pass) {
-    Slots slots = slots_for(workload, options, pass.iterations);
+    Slots slots = slots_for(workload, tables, options, pass.iterations);
     slots.fill();
     Elapsed elapsed = run(slots, options, pass);
     // A replay in place works on the result of the last.
@@ -86,7 +88,7 @@ Measurement CollectiveTimer::measure(const Workload& workload, const TimingOptio
 }
 
 bool CollectiveTimer::accepts(const Workload& workload) {
-  const Slots slots = slots_for(workload, {}, 1);
+  const Slots slots = slots_for(workload, tables_for(workload, untimed_seed, false), {}, 1);
   try {
     enqueue_iteration(slots, 0, 1);
   } catch (const RunError&) {
@@ -97,22 +99,32 @@ bool CollectiveTimer::accepts(const Workload& workload) {
 }
 
 // Each measurement has values of its own, so that an earlier one's results cannot pass its check.
-Slots CollectiveTimer::slots_for(const Workload& workload, const TimingOptions& options,
-                                 int iterations) {
+TestTables CollectiveTimer::tables_for(const Workload& workload, std::uint64_t seed, bool checks) {
   return {device_,
-          arena_,
-          tables_,
+          scratch_,
           workload,
           {.rank = members_.rank(),
            .ranks = members_.size(),
-           .seed = options.seed + (measurements_ << 32U),
+           .seed = seed + (measurements_ << 32U),
+           .checks = checks}};
+}
+
+Slots CollectiveTimer::slots_for(const Workload& workload, const TestTables& tables,
+                                 const TimingOptions& options, int iterations) {
+  return {device_,
+          arena_,
+          tables,
+          workload,
+          {.rank = members_.rank(),
+           .ranks = members_.size(),
            .calls = Index{iterations} * options.aggregate,
            .offset = options.offset}};
 }
 
 // Returns roughly what a call takes, the same on all ranks. The last untimed call tells it.
 Seconds CollectiveTimer::warm_up(const Workload& workload, const TimingOptions& options) {
-  Slots slots = slots_for(workload, {.offset = options.offset}, 1);
+  Slots slots =
+      slots_for(workload, tables_for(workload, untimed_seed, false), {.offset = options.offset}, 1);
   slots.fill();
   for (int call = 0; call < options.warmup; ++call) enqueue_iteration(slots, 0, 1);
   device_.synchronize();

@@ -73,7 +73,9 @@ class CollectiveTimer {
     std::vector<double> each{};
   };
 
-  Slots slots_for(const Workload& workload, const TimingOptions& options, int iterations);
+  TestTables tables_for(const Workload& workload, std::uint64_t seed, bool checks);
+  Slots slots_for(const Workload& workload, const TestTables& tables, const TimingOptions& options,
+                  int iterations);
   Seconds warm_up(const Workload& workload, const TimingOptions& options);
   Elapsed run(const Slots& slots, const TimingOptions& options, Pass pass);
   void enqueue_iteration(const Slots& slots, int iteration, int calls);
@@ -86,7 +88,7 @@ class CollectiveTimer {
   Tensor arena_;
   Group members_;
   Group lockstep_;
-  Scratch tables_;
+  Scratch scratch_;
   std::uint64_t measurements_ = 0;
 };
 
