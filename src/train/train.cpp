@@ -21,6 +21,7 @@ class LossHistory {
   void add(const op::StepState& state) {
     if (steps_++ == 0) first_ = state.loss;
     skipped_ += state.skipped;
+    last_ = state;
     recent_.push_back(state.loss);
     if (recent_.size() > window) recent_.pop_front();
   }
@@ -39,13 +40,14 @@ class LossHistory {
   }
 
   Index steps() const { return steps_; }
-  bool diverged() const { return !std::isfinite(recent_.back()); }
+  const op::StepState& last() const { return last_; }
 
  private:
   static constexpr std::size_t window = 10;
   Index steps_ = 0;
   Index skipped_ = 0;
   double first_ = 0;
+  op::StepState last_;
   std::deque<double> recent_;
 };
 
@@ -100,13 +102,29 @@ class Train final : public JobCommand {
     print_breakdown(context.terminal, config, performance, device);
     checkpoints.report();
     tracer.finish();
-    if (losses.diverged()) {
-      context.terminal.error("The loss is not finite. Lower --lr, or choose a wider --precision.");
-      context.record.fail();
-    }
+    judge_learning(context, config, losses.last());
   }
 
  private:
+  // `updates` counts those before a checkpoint too, so a short resumed run is not judged alone.
+  static void judge_learning(Context& context, const TrainingConfig& config,
+                             const op::StepState& last) {
+    const auto fail = [&](const std::string& message) {
+      context.terminal.error(message);
+      context.record.fail();
+    };
+    if (!std::isfinite(last.loss))
+      return fail("The loss is not finite. Lower --lr, or choose a wider --precision.");
+    if (last.updates > 0) return;
+    const std::string unlearned = "Every step overflowed, so no weight has changed.";
+    if (last.used_scale <= 1) return fail(unlearned + " Choose a wider --precision.");
+    if (!config.optimizer.dynamic_scale)
+      return fail(unlearned + " Lower --loss-scale, or set it to dynamic.");
+    context.terminal.warn(
+        unlearned +
+        " The loss scale is still falling: take more --steps, or lower --initial-loss-scale.");
+  }
+
   static void qualify_speed(Context& context, const TrainingConfig& config, Index steps) {
     auto notes = speed_notes(config.model, config.precision, context.device().info());
     if (steps <= Meter::warmup_steps) {

@@ -53,6 +53,17 @@ def test_fp16_skips_steps_until_its_scale_fits(ringside):
     assert last["loss_scale"] == 2 ** (24 - sum(step["skipped"] for step in run.results["steps"]))
 
 
+def test_a_run_that_only_overflows_fails_unless_its_scale_is_still_falling(ringside):
+    flags = ["train", *SMALL, "--precision", "fp16", "--steps", 3]
+    stuck = ringside(*flags, "--loss-scale", 2**30)
+    settling = ringside(*flags, "--initial-loss-scale", 2**30)
+    for run in (stuck, settling):
+        assert all(step["skipped"] for step in run.results["steps"])
+        assert "no weight has changed" in " ".join(run.stderr.split())
+    assert (stuck.code, stuck.record["status"]) == (1, "failed"), stuck
+    assert (settling.code, settling.record["status"]) == (0, "ok"), settling
+
+
 def test_a_speed_that_should_not_be_quoted_says_so(ringside):
     flags = ["train", *SMALL, "--device", "cpu"]
     assert ringside(*flags, "--steps", 3).results["notes"] == []
