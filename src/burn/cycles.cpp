@@ -2,6 +2,7 @@
 
 #include "runtime/base/statistics.hpp"
 #include "runtime/telemetry/host/host.hpp"
+#include "src/cli/memory.hpp"
 #include "src/output/json.hpp"
 #include "src/roofline/limits.hpp"
 
@@ -124,10 +125,7 @@ class Burner {
     const std::vector<Tally> tallies = gather(mine);
     judge_tallies(site_.map, tallies, check, what, news_);
     totals.resize(tallies.size());
-    for (std::size_t rank = 0; rank < tallies.size(); ++rank) {
-      totals[rank].checked += tallies[rank].checked;
-      totals[rank].wrong += tallies[rank].wrong;
-    }
+    for (std::size_t rank = 0; rank < tallies.size(); ++rank) totals[rank] += tallies[rank];
   }
 
   void multiply() {
@@ -158,9 +156,7 @@ class Burner {
     Tally blocks;
     in_slices(memory_share * length_, [&](Seconds slice) {
       const std::uint64_t seed = seed_ + static_cast<std::uint64_t>(blocks.checked);
-      const Tally found = test_memory(device_, size, slice, seed, tick("memory"));
-      blocks.checked += found.checked;
-      blocks.wrong += found.wrong;
+      blocks += test_memory(device_, size, slice, seed, tick("memory"));
     });
     add_tallies(results_.blocks, blocks, "wrong_memory", "blocks of memory");
     results_.memory = gather(size);
@@ -298,12 +294,9 @@ BurnResults run_cycles(Context& context, const Site& site, const LoadOptions& op
 
 // Some is left for the block that holds the expected pattern, and for the libraries.
 Bytes memory_to_spare(Context& context) {
-  const Group& host = context.job().host();
-  const DeviceInfo& info = context.device().info();
-  const auto sharers = std::ranges::count(host.gather_bytes(info.uuid), info.uuid);
-  const Bytes share{context.device().free_memory().count / sharers / 100 * 95};
-  host.barrier();  // Nobody allocates until all have looked.
-  return std::max(Bytes{}, share - mebibyte * (info.kind == DeviceKind::cuda ? 768 : 16));
+  const Device& device = context.device();
+  const Bytes share{share_of_free_memory(context.job().host(), device).count / 100 * 95};
+  return std::max(Bytes{}, share - mebibyte * (device.info().kind == DeviceKind::cuda ? 768 : 16));
 }
 
 }  // namespace ringside::burn

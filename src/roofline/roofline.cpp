@@ -3,6 +3,7 @@
 #include <set>
 
 #include "src/cli/command.hpp"
+#include "src/cli/memory.hpp"
 #include "src/output/json.hpp"
 #include "src/output/text.hpp"
 #include "src/roofline/views.hpp"
@@ -50,10 +51,7 @@ class RooflineCommand final : public JobCommand {
     world.agree([&] { config = resolve(context.flags, device.info(), context.options.seed); });
     Roofline roofline{.kernels = kernels_of(trace_of(config, device.info(), 0))};
 
-    const auto neighbours = context.job().host().gather_bytes(device.info().bus_id);
-    Workbench bench{
-        device,
-        room_on(device, static_cast<int>(std::ranges::count(neighbours, device.info().bus_id)))};
+    Workbench bench{device, Bytes{share_of_free_memory(context.job().host(), device).count / 2}};
     measure_all(context, bench, roofline);
     // Last, so that it heats nothing else.
     world.sleeping_barrier();

@@ -172,8 +172,4 @@ void Workbench::repeat(std::byte* data, Bytes pattern, Bytes whole) {
   }
 }
 
-Bytes room_on(const Device& device, int sharing_ranks) {
-  return {device.free_memory().count / 2 / sharing_ranks};
-}
-
 }  // namespace ringside

@@ -36,7 +36,4 @@ class Workbench {
   Index sets_ = 1;
 };
 
-// Half of what is free, shared among the ranks that use the same memory.
-Bytes room_on(const Device& device, int sharing_ranks);
-
 }  // namespace ringside

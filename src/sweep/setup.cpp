@@ -8,6 +8,7 @@
 
 #include "collectives/plans/plan.hpp"
 #include "runtime/telemetry/rated.hpp"
+#include "src/cli/memory.hpp"
 #include "src/doctor/gather.hpp"
 
 namespace ringside {
@@ -72,13 +73,10 @@ double memory_factor(const SweepOptions& options, const Team& team, int rank, bo
   return 2 + working + static_cast<double>(std::ranges::count(options.ops, ReduceOp::mulsum));
 }
 
-// The free memory of this rank's host or GPU, over the ranks that share it.
-Bytes own_share_of_memory(Context& context) {
+Bytes room_for_buffers(Context& context) {
   const Device& device = context.device();
-  const auto sharers =
-      std::ranges::count(context.job().host().gather_bytes(device.info().uuid), device.info().uuid);
   const Bytes kept = device.info().kind == DeviceKind::cuda ? gibibyte : Bytes{};  // For NCCL.
-  return {std::max<Index>(0, device.free_memory().count / sharers - kept.count)};
+  return std::max(Bytes{}, share_of_free_memory(context.job().host(), device) - kept);
 }
 
 RatedLinks links_found(Context& context) {
@@ -175,7 +173,7 @@ std::vector<Method> methods_of(const SweepOptions& options,
 void fit_sizes_to_memory(Context& context, const Team& team, SweepOptions& options) {
   const Group& world = context.world();
   const double factor = world.max(memory_factor(options, team, 0, context.caveats().emulated));
-  const Bytes free = std::ranges::min(world.gather(own_share_of_memory(context)));
+  const Bytes free = std::ranges::min(world.gather(room_for_buffers(context)));
   const Bytes fitting{static_cast<Index>(static_cast<double>(free.count) / factor)};
   const Bytes smallest = options.smallest.value_or(Bytes{1});
 

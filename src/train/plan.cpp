@@ -3,16 +3,13 @@
 #include "models/analysis/dry_run.hpp"
 #include "models/training/formulas.hpp"
 #include "runtime/base/progress.hpp"
+#include "src/cli/memory.hpp"
 
 namespace ringside {
 namespace {
 
-// Ranks on one GPU, or CPU ranks on one host, each get an equal share of its free memory.
 std::vector<Bytes> room_of_ranks(const Group& group, const Device& device) {
-  const std::vector<std::string> homes =
-      group.gather_bytes(group.host_of(group.rank()) + " " + device.info().uuid);
-  const auto sharers = std::ranges::count(homes, homes[static_cast<std::size_t>(group.rank())]);
-  const Bytes share{device.free_memory().count / sharers};
+  const Bytes share = share_of_free_memory(group, device);
   return group.gather(std::max(Bytes{}, share - library_allowance(device.info())));
 }
 

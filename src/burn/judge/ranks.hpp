@@ -32,6 +32,11 @@ std::vector<double> judge_ranks(const ClusterMap& map, std::span<const Peers> gr
 struct Tally {
   Index checked = 0;
   Index wrong = 0;
+
+  void operator+=(const Tally& more) {
+    checked += more.checked;
+    wrong += more.wrong;
+  }
 };
 // `what` is a plural: "products".
 void judge_tallies(const ClusterMap& map, std::span<const Tally> tallies, const std::string& check,
