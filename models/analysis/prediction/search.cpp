@@ -177,6 +177,26 @@ void predict_steps(std::vector<Candidate>& candidates, const Cluster& cluster) {
   });
 }
 
+// The first `exact`, and any near the limit, are traced in full.
+std::vector<Candidate> those_that_fit(std::vector<Candidate>& all, const DeviceInfo& device,
+                                      Bytes room, std::size_t exact) {
+  const auto make_exact = [&](Candidate& each) {
+    if (!std::exchange(each.memory_is_exact, true))
+      each.memory = fullest_memory(each.config, device).total();
+  };
+  in_parallel(all.size(), [&](std::size_t index) {
+    const double near_the_limit = 0.99 * static_cast<double>(room.count);
+    if (index < exact || static_cast<double>(all[index].memory.count) > near_the_limit)
+      make_exact(all[index]);
+  });
+  std::vector<Candidate> fitting;
+  for (Candidate& each : all) {
+    if (fitting.size() < exact) make_exact(each);  // It may have moved up.
+    if (each.memory <= room) fitting.push_back(each);
+  }
+  return fitting;
+}
+
 }  // namespace
 
 MemoryUse fullest_memory(const TrainingConfig& config, const DeviceInfo& device) {
@@ -210,17 +230,7 @@ std::vector<Candidate> search_layouts(const TrainingConfig& config, const FixedC
   for (const auto& members : found) all.insert(all.end(), members.begin(), members.end());
   predict_steps(all, cluster);
   std::ranges::stable_sort(all, {}, [](const Candidate& each) { return each.step.total(); });
-
-  std::vector<Candidate> ranked;
-  for (Candidate& each : all) {
-    constexpr double near_the_limit = 0.99;
-    each.memory_is_exact =
-        ranked.size() < exact ||
-        static_cast<double>(each.memory.count) > near_the_limit * static_cast<double>(room.count);
-    if (each.memory_is_exact) each.memory = fullest_memory(each.config, cluster.device).total();
-    if (each.memory <= room) ranked.push_back(each);
-  }
-  return ranked;
+  return those_that_fit(all, cluster.device, room, exact);
 }
 
 std::optional<TrainingConfig> frugal_layout(TrainingConfig config, int gpus, const Cluster& cluster,
