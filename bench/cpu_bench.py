@@ -12,23 +12,22 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
-from cpu_rows import ROWS, Row
+from cpu_rows import ROWS, WARMUP_STEPS, Row
 from workloads import output_of, summary, train_ringside
 
 HERE = Path(__file__).resolve().parent
 MPIRUN = str(HERE.parent / "scripts" / "local-mpirun")
-WARMUP_STEPS = 2
 FIRST_SIZE_IN_MEAN = 8192
 # What each setting of PyTorch compiles. All but `stock` also get the tuned environment.
 SETTINGS = {"stock": "nothing", "eager": "nothing", "blocks": "blocks", "model": "model"}
-# glibc would hand large tensors back to the kernel, and fault them in again in every step.
+# glibc would hand a peer's large buffers back to the kernel, and fault them in for each use.
 KEEP_MEMORY = f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**36}:glibc.malloc.hugetlb=1"
 
 
@@ -66,23 +65,23 @@ class Peer:
 
 
 def applies(setting: str, row: Row) -> bool:
-    """A sharded model compiles block by block, and GPT-2 in one piece would take minutes."""
+    """A sharded model compiles block by block. GPT-2 in one piece would take minutes."""
     return setting != "model" or (row.strategy == "dp" and row.model != "gpt2")
 
 
 def show(name: str, values: list[float], style: str = ",.0f") -> None:
-    print(f"  {name:<24}{summary(values, style)}")
+    print(f"  {name:<28}{summary(values, style)}")
 
 
 def show_ratio(name: str, over: list[float], under: list[float]) -> None:
     """The ratio of the medians, and the range of the turns' own ratios."""
     turns = [a / b for a, b in zip(over, under, strict=True)]
-    print(f"  {name:<24}{median(over) / median(under):.2f}x ({min(turns):.2f} to {max(turns):.2f})")
+    print(f"  {name:<28}{median(over) / median(under):.2f}x ({min(turns):.2f} to {max(turns):.2f})")
 
 
 class Bench:
-    def __init__(self, options: argparse.Namespace, cleanup: ExitStack) -> None:
-        self.options, self.cleanup = options, cleanup
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
         self.program = str(options.build / "ringside")
         self.peers: dict[str, Peer] = {}
         self.tuned = self.tune()
@@ -90,8 +89,13 @@ class Bench:
     def peer(self, ranks: int, variables: dict[str, str]) -> Peer:
         key = f"{ranks} {variables}"
         if key not in self.peers:
-            self.peers[key] = self.cleanup.enter_context(closing(Peer(ranks, variables)))
+            self.peers[key] = Peer(ranks, variables)
         return self.peers[key]
+
+    def close(self) -> None:
+        """Ends the peers, which keep their memory as long as they live."""
+        while self.peers:
+            self.peers.popitem()[1].close()
 
     def tune(self) -> dict[str, str]:
         """The environment that gives PyTorch the faster SGEMM."""
@@ -134,8 +138,6 @@ class Bench:
             in_fp32 = replace(row, precision="fp32")
             ours["Ringside, fp32"] = partial(self.ringside_step, in_fp32, parameters)
         times = self.in_turns({**ours, **theirs})
-        for peer in peers.values():
-            peer.ask("forget")
 
         for contender, turns in times.items():
             show(contender, [row.batch * row.sequence / seconds for seconds in turns])
@@ -166,10 +168,11 @@ class Bench:
     def collectives(self) -> None:
         gloo = self.peer(2, self.tuned)
         gloo.ask("collective", "all_reduce", FIRST_SIZE_IN_MEAN)  # Its start-up is then over.
+        program = str(self.options.build / "cpu_collectives")
         # By collective, size and contender: a time for each turn.
         times: dict[str, dict[int, dict[str, list[float]]]] = defaultdict(dict)
         for _ in range(self.options.turns):
-            table = output_of([MPIRUN, "2", str(self.options.build / "cpu_collectives")])
+            table = output_of(["env", f"GLIBC_TUNABLES={KEEP_MEMORY}", MPIRUN, "2", program])
             for line in csv.DictReader(table.splitlines()):
                 kind, size = line.pop("collective"), int(line.pop("bytes"))
                 line["gloo"] = gloo.ask("collective", kind, size)
@@ -193,8 +196,16 @@ def show_collective(kind: str, points: dict[int, dict[str, list[float]]]) -> Non
         return [geometric_mean(turn) for turn in zip(*sizes, strict=True)]
 
     print(f"  Speed-ups, as geometric means from {FIRST_SIZE_IN_MEAN} bytes:")
-    for ours, theirs in [("shm", "bare"), ("shm", "gloo"), ("mpi", "bare")]:
+    for ours, theirs in [("shm", "bare"), ("shm", "gloo"), ("shm with copies", "bare")]:
         show_ratio(f"{ours} over {theirs}", means(theirs), means(ours))
+
+    pairs = {size: (median(point["mpi"]), median(point["bare"])) for size, point in points.items()}
+    outside = [
+        f"{size} ({mpi / bare - 1:+.0%})"
+        for size, (mpi, bare) in pairs.items()
+        if abs(mpi - bare) > max(0.03 * bare, 50e-9)
+    ]
+    print(f"  Sizes where mpi is over 3% and 50 ns from bare: {', '.join(outside) or 'none'}")
 
 
 def main() -> None:
@@ -215,8 +226,7 @@ def main() -> None:
             parser.error(f"{options.build / product} is missing. `make bench` builds it.")
 
     print(f"Medians of {options.turns} turns, with their range.")
-    with ExitStack() as cleanup:
-        bench = Bench(options, cleanup)
+    with closing(Bench(options)) as bench:
         others: dict[str, Callable[[], None]] = {
             "collectives": bench.collectives,
             "launch": bench.launch,
@@ -224,6 +234,7 @@ def main() -> None:
         for name in names:
             if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
                 others.get(name, partial(bench.training, name))()
+                bench.close()
                 sys.stdout.flush()
 
 

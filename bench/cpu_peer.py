@@ -5,7 +5,6 @@ reply. Between requests the rank sleeps and keeps its models, so that each compi
 """
 
 import functools
-import gc
 import json
 import math
 import os
@@ -16,7 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
-from cpu_rows import ROWS
+from cpu_rows import ROWS, WARMUP_STEPS
 from pytorch_gpt import BETAS, Gpt
 from torch import distributed
 
@@ -62,7 +61,8 @@ def trainer_for(name: str, compiles: str) -> "Trainer":
 
     torch.set_num_threads(ROWS[name].threads)
     trainer = Trainer(ROWS[name], compiles)
-    trainer.step()
+    for _ in range(WARMUP_STEPS):
+        trainer.step()
     return trainer
 
 
@@ -82,12 +82,6 @@ def train(name: str, compiles: str) -> float:
     if not all(map(math.isfinite, losses)):
         raise SystemExit(f"{name}: PyTorch's loss is not finite")
     return statistics.median(times)
-
-
-def forget() -> None:
-    trainer_for.cache_clear()
-    torch.compiler.reset()
-    gc.collect()
 
 
 def collective(kind: str, size: int) -> float:
@@ -111,7 +105,7 @@ def main() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     if ranks > 1:
         distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
-    requests: list[Callable[..., object]] = [sgemm, first_step, prepare, train, forget, collective]
+    requests: list[Callable[..., object]] = [sgemm, first_step, prepare, train, collective]
     by_name = {request.__name__: request for request in requests}
     for line in sys.stdin:
         name, *arguments = json.loads(line)

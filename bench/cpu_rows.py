@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from workloads import SHAPES, Shape
 
+WARMUP_STEPS = 2
 STRATEGY_FLAGS = {"dp": "", "tp": "--tp 2", "pp": "--pp 2", "zero3": "--zero 3"}
 
 

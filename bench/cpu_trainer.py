@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 from cpu_rows import Row
-from pytorch_gpt import BETAS, CLIP, Gpt, decay_groups, mean_loss
+from pytorch_gpt import BETAS, CLIP, Gpt, decay_groups
 from torch import Tensor, distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -55,7 +55,7 @@ def shard_parameters(model: Gpt, ranks: int) -> None:
 def pipeline_passes(model: Gpt, row: Row) -> Passes:
     rank = distributed.get_rank()
     stage = PipelineStage(Stage(model, first=rank == 0), rank, row.ranks, torch.device("cpu"))
-    schedule = Schedule1F1B(stage, row.micro_batches, mean_loss)
+    schedule = Schedule1F1B(stage, row.micro_batches, model.loss)
 
     def passes(inputs: Tensor, targets: Tensor) -> Tensor:
         losses: list[Tensor] = []
@@ -79,7 +79,8 @@ class Trainer:
         self.scaler = torch.amp.GradScaler("cpu", enabled=row.precision == "fp16")
         if row.strategy == "tp":
             split_tensors(model, row.ranks)
-        for module in {"nothing": [], "blocks": model.blocks, "model": [model]}[compiles]:
+        pieces = {"nothing": [], "blocks": [*model.blocks, model.loss], "model": [model]}
+        for module in pieces[compiles]:
             module.compile(dynamic=False)
         if row.strategy == "zero3":
             shard_parameters(model, row.ranks)

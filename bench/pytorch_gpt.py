@@ -53,6 +53,7 @@ class Gpt(nn.Module):
         self.positions = nn.Parameter(torch.empty(shape.sequence, width)) if shape.heads else None
         self.blocks = nn.Sequential(*(Block(shape) for _ in range(shape.layers)))
         self.norm = nn.LayerNorm(width)
+        self.loss = MeanLoss()
         for parameter in self.parameters():
             if parameter.dim() == 2:
                 nn.init.normal_(parameter, std=0.02)
@@ -67,11 +68,13 @@ class Gpt(nn.Module):
         return functional.linear(self.norm(x), self.tokens.weight)
 
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        return mean_loss(self.logits(self.blocks(self.embed(inputs))), targets)
+        loss: Tensor = self.loss(self.logits(self.blocks(self.embed(inputs))), targets)
+        return loss
 
 
-def mean_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+class MeanLoss(nn.Module):
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
 
 def decay_groups(parameters: Iterable[Tensor]) -> list[dict[str, Any]]:
