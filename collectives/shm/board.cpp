@@ -1,7 +1,9 @@
 #include "collectives/shm/board.hpp"
 
 #include <cstring>
+#include <utility>
 
+#include "collectives/shm/streaming.hpp"
 #include "runtime/backends.hpp"
 
 namespace ringside {
@@ -9,6 +11,9 @@ namespace {
 
 // Up to here, copying into a notice costs less than the second round that working in place needs.
 constexpr Bytes longest_always_copied{1024};
+
+// From here on, the ranks' buffers together pass most processors' last cache.
+constexpr Bytes shortest_streamed = mebibyte * 32;
 
 // All ranks want the same sum, or one does, so they can each make a share of it.
 bool is_one_sum(CollectiveKind kind) {
@@ -117,19 +122,36 @@ void Board::work_in_place(const Collective& collective, BlockShape block) {
       targets_.push_back(heap_.at(posted.receive));
     }
   }
-  if (is_one_sum(collective.kind)) return reduce_own_share(collective.op, block);
-  if (others_write(collective.kind)) return push_own_block(block.bytes());
-  pull(collective, block, {0, block.count});
+  if (!others_write(collective.kind)) return pull(collective, block, {0, block.count});
+  // A sum in place has just read the lines that it overwrites.
+  const bool sums_in_place = is_one_sum(collective.kind) && targets_.front() == sources_.front();
+  streams_ = !sums_in_place &&
+             block.bytes() * blocks_received(collective.kind, ranks()) >= shortest_streamed;
+  if (is_one_sum(collective.kind)) {
+    reduce_own_share(collective.op, block);
+  } else {
+    push_own_block(block.bytes());
+  }
+  if (std::exchange(streams_, false)) finish_streams();
 }
 
 // A tile at a time, which stays in the cache until all targets have it.
 void Board::push_own_block(Bytes block) {
-  constexpr Index tile = 64 << 10;
+  const Index tile = streams_ ? 4 << 10 : 64 << 10;
   for (Index first = 0; first < block.count; first += tile) {
-    const std::byte* const from = sources_[rank_] + first;
-    for (std::byte* target : targets_) {
-      std::byte* const to = target + block.count * rank_ + first;
-      if (to != from) std::memcpy(to, from, std::min(tile, block.count - first));
+    deliver(sources_[rank_] + first, block.count * rank_ + first,
+            std::min(tile, block.count - first));
+  }
+}
+
+// Copies to the same place in every target.
+void Board::deliver(const std::byte* from, Index offset, Index bytes) {
+  for (std::byte* target : targets_) {
+    if (target + offset == from) continue;
+    if (streams_) {
+      stream(target + offset, from, bytes);
+    } else {
+      std::memcpy(target + offset, from, bytes);
     }
   }
 }
@@ -193,15 +215,13 @@ void Board::reduce(ReduceOp op, DType dtype, Range elements) {
     };
     Tensor sum = tile_of(sources_.front());
     for (int rank = 1; rank < ranks(); ++rank) {
+      const bool is_final = rank + 1 == ranks() && !streams_;
       const Tensor out =
-          rank + 1 == ranks() ? tile_of(targets_.front()) : Tensor{tile_.data(), dtype, 1, count};
+          is_final ? tile_of(targets_.front()) : Tensor{tile_.data(), dtype, 1, count};
       reduce_on_host({sum, tile_of(sources_[rank]), out, op});
       sum = out;
     }
-    for (std::byte* target : targets_) {
-      std::byte* const to = tile_of(target).data;
-      if (to != sum.data) std::memcpy(to, sum.data, sum.bytes().count);
-    }
+    deliver(sum.data, bytes_in(dtype, first), sum.bytes().count);
   }
 }
 

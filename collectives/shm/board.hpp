@@ -48,6 +48,7 @@ class Board {
   void push_own_block(Bytes block);
   void reduce_own_share(ReduceOp op, BlockShape block);
   void reduce(ReduceOp op, DType dtype, Range elements);
+  void deliver(const std::byte* from, Index offset, Index bytes);
 
   int rank_;
   const SharedHeap& heap_;
@@ -57,6 +58,7 @@ class Board {
   // For the work at hand: what each rank has for this one, and where a reduction's result goes.
   std::vector<std::byte*> sources_;
   std::vector<std::byte*> targets_;
+  bool streams_ = false;
   alignas(64) std::array<std::byte, 8 << 10> tile_{};
 };
 

@@ -212,3 +212,11 @@ def test_hosts_with_unequal_ranks_use_mpi_and_the_record_says_so(tmp_path):
     run = run_under(fewer + on_hosts("--ranks-per-host", 2, 2), tmp_path, *flags)
     environment = run.record["environment"]
     assert (run.code, environment["ranks"], environment["transport"]) == (0, 3, "mpi"), run
+
+
+def test_long_results_of_odd_length_are_whole_in_shared_memory(ringside):
+    size = 33 * 2**20 + 6
+    flags = ("--collective", "all_reduce,all_gather,reduce", "-d", "int8", "-w", 0)
+    run = ringside(*QUICK, *flags, "--transport", "shm", "-b", size, "-e", size, ranks=3)
+    assert run.code == 0, run
+    assert [row["wrong"] for row in run.results["rows"]] == [0] * 6
