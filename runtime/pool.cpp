@@ -1,5 +1,7 @@
 #include "runtime/pool.hpp"
 
+#include <algorithm>
+
 #include "runtime/base/error.hpp"
 
 namespace ringside {
@@ -9,14 +11,13 @@ Pool::Pool(Buffer region) : region_{std::move(region)}, free_{{0, region_.size()
 Held Pool::take(DType dtype, Index rows, Index columns) {
   const Index length = round_up(size_of(dtype).count * rows * columns, Buffer::alignment.count);
   const auto gap =
-      std::ranges::find_if(free_, [length](const auto& entry) { return entry.second >= length; });
+      std::ranges::find_if(free_, [length](Range each) { return each.count >= length; });
   if (gap == free_.end()) {
     throw RunError{"a step needs more than the {} planned for it", to_text(region_.size())};
   }
   const Range place{gap->first, length};
-  const Index left = gap->second - length;
-  free_.erase(gap);
-  if (left > 0) free_.emplace(place.end(), left);
+  *gap = {place.end(), gap->count - length};
+  if (gap->count == 0) free_.erase(gap);
   high_water_ = std::max(high_water_, Bytes{place.end()});
 
   std::byte* data = region_.data() + place.first;
@@ -25,19 +26,18 @@ Held Pool::take(DType dtype, Index rows, Index columns) {
 }
 
 void Pool::give_back(Range place) {
-  auto after = free_.lower_bound(place.first);
-  if (after != free_.end() && after->first == place.end()) {
-    place.count += after->second;
-    after = free_.erase(after);
+  auto gap = std::ranges::lower_bound(free_, place.first, {}, &Range::first);
+  if (gap != free_.begin() && std::prev(gap)->end() == place.first) {
+    (--gap)->count += place.count;
+  } else if (gap != free_.end() && gap->first == place.end()) {
+    *gap = {place.first, place.count + gap->count};
+  } else {
+    gap = free_.insert(gap, place);
   }
-  if (after != free_.begin()) {
-    auto& [first, length] = *std::prev(after);
-    if (first + length == place.first) {
-      length += place.count;
-      return;
-    }
+  if (const auto next = std::next(gap); next != free_.end() && next->first == gap->end()) {
+    gap->count += next->count;
+    free_.erase(next);
   }
-  free_.emplace_hint(after, place.first, place.count);
 }
 
 }  // namespace ringside

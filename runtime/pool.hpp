@@ -1,7 +1,7 @@
 #pragma once
 
-#include <map>
 #include <memory>
+#include <vector>
 
 #include "runtime/tensor.hpp"
 
@@ -31,7 +31,7 @@ class Pool {
   void give_back(Range place);
 
   Buffer region_;
-  std::map<Index, Index> free_;  // First byte to length.
+  std::vector<Range> free_;  // In bytes, in order.
   Bytes high_water_;
 };
 
