@@ -60,19 +60,23 @@ const Json& fit_to_use(const Json& results) {
       "two or more ranks, with -b 8 -e 64M -f 2."};
 }
 
-// The record names its kernels, and a dry run of its model gives their operations again.
+// The record names its kernels, and a dry run of its model gives their operations again. Some
+// records time a weight's gradient as it adds to a sum, which only a second micro-batch does.
 std::vector<TimedKernel> timed_kernels(const Json& record, const DeviceInfo& device) {
   TrainOptions options = options_of(record.at("config")).train;
   options.batch = options.micro_batch;
+  TrainingConfig config = resolve_config(options, options.tp, device, 0);
+  std::vector<Kernel> known = kernels_of(trace_of(config, device, 0));
+  config.batch *= 2;
+  std::ranges::move(kernels_of(trace_of(config, device, 0)), std::back_inserter(known));
+
   std::vector<TimedKernel> timed;
-  const TrainingConfig config = resolve_config(options, options.tp, device, 0);
-  for (const Kernel& kernel : kernels_of(trace_of(config, device, 0))) {
-    for (const Json& row : record.at("results").at("kernels")) {
-      if (row.at("name") != kernel.name || row.at("bytes") != kernel.bytes.count) continue;
-      if (row.at("time_s").is_null()) continue;
-      timed.push_back({kernel.operation, kernel.calls, Seconds{positive(row["time_s"], "time_s")}});
-      break;
-    }
+  for (const Json& row : record.at("results").at("kernels")) {
+    const auto kernel = std::ranges::find_if(known, [&](const Kernel& one) {
+      return row.at("name") == one.name && row.at("bytes") == one.bytes.count;
+    });
+    if (kernel == known.end() || row.at("time_s").is_null()) continue;
+    timed.push_back({kernel->operation, kernel->calls, Seconds{positive(row["time_s"], "time_s")}});
   }
   return timed;
 }

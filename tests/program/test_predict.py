@@ -240,3 +240,17 @@ def test_scale_extends_its_curve_until_the_model_splits_no_further(ringside):
     efficiencies = [point["formula_efficiency"] for point in points[:3]]
     assert efficiencies == sorted(efficiencies, reverse=True)
     assert "Predicted, not measured" in run.stdout
+
+
+def test_a_stored_roofline_s_accumulating_products_calibrate_too(ringside, tmp_path):
+    record = json.loads((ROOT / "results/reference/h200-roofline.json").read_text())
+
+    def step_s():
+        (tmp_path / "roofline.json").write_text(json.dumps(record))
+        return ringside("predict", *GPT2, "--calibration", "roofline.json").results["step_s"]
+
+    before = step_s()
+    for kernel in record["results"]["kernels"]:
+        if kernel["name"].startswith("gemm NT") and kernel["name"].endswith(" add"):
+            kernel["time_s"] *= 2
+    assert step_s() > 1.1 * before
