@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "src/cli/command.hpp"
+#include "src/cli/cores.hpp"
 #include "src/cli/parse.hpp"
 #include "src/output/environment.hpp"
 #include "src/output/text.hpp"
@@ -84,6 +85,7 @@ int main(int argc, char** argv) {
   using namespace ringside;
   // Under `ringside sweep | head` the run goes on, and its record is saved.
   std::signal(SIGPIPE, SIG_IGN);
+  undo_openmp_pinning();
   try {
     return run(std::filesystem::path{argv[0]}.filename(), {argv + 1, argv + argc});
   } catch (const UsageError& error) {

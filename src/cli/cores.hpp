@@ -5,6 +5,10 @@
 
 namespace ringside {
 
+// With OMP_PROC_BIND or OMP_PLACES set, the OpenMP library that oneDNN brings pins the main thread
+// to one place as it loads, and every later thread would inherit that. This allows all the places.
+void undo_openmp_pinning();
+
 // The numbers of the logical processors that this process may run on.
 std::vector<int> allowed_cores();
 

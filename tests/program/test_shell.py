@@ -29,6 +29,11 @@ def test_a_record_holds_the_environment_and_every_flag_as_resolved(staged):
     assert "hunter2" not in json.dumps(record)
 
 
+def test_a_site_s_openmp_binding_leaves_a_rank_all_its_cores(staged):
+    run = staged("stage", "--device", "cpu", env={"OMP_PROC_BIND": "true"})
+    assert run.record["config"]["threads"] == len(os.sched_getaffinity(0))
+
+
 def test_the_recorded_command_line_repeats_the_run(staged, tmp_path):
     (tmp_path / "run.toml").write_text('note_text = "it\'s $HOME; # b"\nloud = true\n')
     first = staged("stage", "--config", "run.toml", "--link", "80Gb/s,20us")
