@@ -160,8 +160,9 @@ class Burner {
     });
     add_tallies(results_.blocks, blocks, "wrong_memory", "blocks of memory");
     results_.memory = gather(size);
-    judge_rate(Rate::memory, [&](int /*attempt*/) {
-      return in_turns<double>(context_.job().host(), [&] {
+    judge_rate(Rate::memory, [&](int attempt) {
+      // As with GEMMs, CPU hosts may be containers that slow each other.
+      return in_turns<double>(on_gpu || attempt == 0 ? context_.job().host() : world_, [&] {
         Workbench bench{device_, mebibyte * (on_gpu ? 1024 : 64)};
         return measure_memory(bench, Seconds{0.03}).bytes_per_second;
       });
