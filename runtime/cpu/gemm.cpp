@@ -6,7 +6,9 @@
 namespace ringside::cpu {
 namespace {
 
-constexpr Index longest_side = 1024;  // Bounds a tile's scratch.
+// These bound a tile's scratch: for its sums, and for copies of its factors alone.
+constexpr Index longest_side = 1024;
+constexpr Index longest_copied_side = 4096;
 constexpr Index side_unit = 64;  // Four AVX-512 registers, which is the width of oneDNN's kernels.
 constexpr Index copied_depth = 256;
 constexpr double least_task_flops = 1e6;
@@ -19,8 +21,8 @@ struct Tiling {
 };
 
 // The largest tiles that give every thread the same number of them, or many.
-Tiling tile(const op::Gemm& gemm, Index most_columns, Index threads) {
-  Index down = divide_up(gemm.n, longest_side);
+Tiling tile(const op::Gemm& gemm, Index most_rows, Index most_columns, Index threads) {
+  Index down = divide_up(gemm.n, most_rows);
   Index across = divide_up(gemm.m, most_columns);
   const auto side = [](Index length, Index parts) {
     return round_up(divide_up(length, parts), side_unit);
@@ -125,15 +127,19 @@ class TiledGemm {
   }
 
  private:
-  // oneDNN is fastest where its result has no gaps between the rows. So a tile is whole rows of d
-  // if it needs no scratch, and a part of them is made in scratch where that matters most.
+  // oneDNN is fastest on large tiles whose result has no gaps between the rows. So a tile that
+  // needs no scratch is whole rows of d, and a part of them is made in scratch where that matters
+  // most.
   void choose_tiles() {
     const Index threads = engine_.workers.count();
-    const bool in_place =
-        sums_in_d_ && gemm_.a.values.dtype == DType::f32 && !gemm_.tf32 && !gemm_.b.transposed;
-    tiling_ = tile(gemm_, gemm_.m, threads);
+    const bool in_place = sums_in_d_ && gemm_.a.values.dtype == DType::f32 && !gemm_.tf32;
+    if (in_place && gemm_.b.transposed) {
+      tiling_ = tile(gemm_, longest_copied_side, longest_copied_side, threads);
+      return;
+    }
+    tiling_ = tile(gemm_, longest_side, gemm_.m, threads);
     if (in_place && tiling_.across == 1) return;
-    tiling_ = tile(gemm_, longest_side, threads);
+    tiling_ = tile(gemm_, longest_side, longest_side, threads);
     if (tiling_.across > 1 && gemm_.a.transposed && !accumulates_) sums_in_d_ = false;
   }
 

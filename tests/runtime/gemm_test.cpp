@@ -20,7 +20,8 @@ struct Size {
 // Odd and aligned sizes, and ones that span several of the CPU's tiles in each direction.
 const std::vector<Size> sizes{{1, 1, 1},      {5, 3, 7},          {1, 9, 33},      {33, 1, 9},
                               {64, 48, 32},   {24, 40, 16, 3, 8}, {7, 5, 3, 2, 1}, {1'104, 8, 16},
-                              {8, 1'100, 16}, {16, 8, 1'101},     {1'024, 3, 260}};
+                              {8, 1'100, 16}, {16, 8, 1'101},     {1'024, 3, 260}, {4'100, 2, 3},
+                              {2, 4'100, 3}};
 
 class Gemms : public Operations {
  protected:
