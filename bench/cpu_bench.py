@@ -127,7 +127,15 @@ class Bench:
         settings = [setting for setting in self.options.pytorch if applies(setting, row)]
         if not settings:
             print("  skipped: none of --pytorch applies")
-            return
+        elif row.model == "gpt2" and row.ranks > 1:  # Memory holds one peer's copies at a time.
+            for setting in settings:
+                self.compare(name, [setting])
+                self.close()
+        else:
+            self.compare(name, settings)
+
+    def compare(self, name: str, settings: list[str]) -> None:
+        row = ROWS[name]
         peers = {s: self.peer(row.ranks, {} if s == "stock" else self.tuned) for s in settings}
         theirs = {}
         for setting, peer in peers.items():
