@@ -59,7 +59,7 @@ class Board {
   std::vector<std::byte*> sources_;
   std::vector<std::byte*> targets_;
   bool streams_ = false;
-  alignas(64) std::array<std::byte, 8 << 10> tile_{};
+  alignas(64) std::array<std::byte, 32 << 10> tile_{};
 };
 
 }  // namespace ringside
